@@ -1,0 +1,1 @@
+"""The processes' shared machinery: inboxes, dispatch, the rate budget and the worker loop."""

@@ -1,0 +1,1 @@
+"""Anchor events and instructions, decoded on reading."""

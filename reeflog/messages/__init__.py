@@ -1,0 +1,1 @@
+"""Everything that one process says to another."""

@@ -1,0 +1,1 @@
+"""Looking after a running journal: health, metrics, backups and the relay."""

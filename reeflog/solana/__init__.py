@@ -1,0 +1,1 @@
+"""What Solana nodes say and how to ask them. Knows nothing of the journal."""

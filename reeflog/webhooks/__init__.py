@@ -1,0 +1,1 @@
+"""Signed, ordered delivery to HTTP receivers."""
