@@ -1,0 +1,159 @@
+"""The walk down an address's finalized index, one small step at a time.
+
+A slot is listed only once all of its rows are in hand, which a row of a lower slot shows. A node
+gives a short page for the true end of history, for a pruned ledger and for an anchor that it does
+not know, so running out of rows is believed only when a second try agrees.
+"""
+
+from msgspec.structs import replace
+
+from reeflog.messages.findings import Entry, Listed, Ordered, Probed
+from reeflog.messages.tasks import PAGE_ROWS_MAX, Order, Probe, Walk
+from reeflog.messages.wire import Outcome
+from reeflog.solana.failures import Reason, RpcError
+from reeflog.solana.replies import err_text
+from reeflog.solana.rpc import Rpc
+
+# A node writes its index a moment after it finalizes a slot, so proofs stay this far behind.
+TIP_MARGIN_SLOTS = 4
+RESTARTS_MAX = 5
+SEEK_SPAN_SLOTS = 500
+PAGE_ROWS_MIN = 10
+
+_LIST = "getSignaturesForAddress"
+
+
+def probe(rpc: Rpc, task: Probe) -> Outcome:
+    genesis = rpc.genesis_hash() if task.identify else None
+    if genesis and task.expected_genesis not in (None, genesis):
+        detail = f"its genesis hash is {genesis}, and the journal's is {task.expected_genesis}"
+        raise rpc.error("getGenesisHash", Reason.WRONG_CLUSTER, detail)
+    return Outcome(Probed(rpc.finalized_slot(), genesis))
+
+
+def order(rpc: Rpc, task: Order) -> Outcome:
+    signatures = rpc.block_signatures(task.slot)
+    if signatures is None:
+        raise rpc.error("getBlock", Reason.NO_BLOCK, f"no finalized block at slot {task.slot}")
+    return Outcome(Ordered(task.slot, signatures))
+
+
+def step(rpc: Rpc, walk: Walk) -> Outcome:
+    if walk.seek is not None:
+        return Outcome(rest=_seek_anchor(rpc, walk, walk.seek))
+    try:
+        page = rpc.signatures(walk.address, walk.before, walk.limit, walk.tip)
+    except RpcError as error:
+        if error.reason is not Reason.ANCHOR_UNKNOWN:
+            raise
+        return Outcome(rest=_restart(rpc, walk, from_head=False))
+
+    if page and walk.partial and page[0].slot > walk.top:
+        raise rpc.error(_LIST, Reason.BAD_REPLY, "the page does not continue from its anchor")
+    rows = [*walk.partial]
+    rows += (
+        Entry(row.signature, row.slot, err_text(row.err), row.transaction_index)
+        for row in page
+        if walk.floor <= row.slot <= walk.top
+    )
+    if page and page[-1].slot < walk.floor:
+        return Outcome(_listing(rpc, walk, walk.floor, rows))
+    if len(page) < walk.limit:
+        return _run_out(rpc, walk, rows, page_was_empty=not page)
+
+    lowest = page[-1].slot
+    density = len(page) / (page[0].slot - lowest + 1)
+    rest = replace(
+        walk,
+        top=min(walk.top, lowest),
+        before=page[-1].signature,
+        partial=tuple(row for row in rows if row.slot == lowest),
+        limit=page_size(density * (lowest - walk.floor + 1)),
+    )
+    if lowest >= walk.top:
+        return Outcome(rest=rest)
+    # Progress shows that whatever made the walk start over has passed.
+    return Outcome(
+        _listing(rpc, walk, lowest + 1, rows), rest=replace(rest, restarts=0, ran_out_at=None)
+    )
+
+
+def page_size(rows_expected: float) -> int:
+    """A little more than expected, since the walk ends only on a row below its floor."""
+    return min(int(rows_expected * 1.05) + PAGE_ROWS_MIN, PAGE_ROWS_MAX)
+
+
+def _listing(rpc: Rpc, walk: Walk, first_slot: int, rows: list[Entry]) -> Listed:
+    return Listed(
+        walk.address,
+        first_slot,
+        walk.top,
+        [row for row in reversed(rows) if row.slot >= first_slot],
+        rpc.endpoint.name,
+        proves_through=min(walk.top, walk.tip - TIP_MARGIN_SLOTS),
+        again=walk.again,
+        at_once=walk.at_once,
+    )
+
+
+def _run_out(rpc: Rpc, walk: Walk, rows: list[Entry], page_was_empty: bool) -> Outcome:
+    last = rows[-1] if rows else None
+    ending = last.signature if last else ""
+    # This is also how an older node answers an anchor that it does not know.
+    says_nothing = page_was_empty and walk.before is not None
+
+    if ending == walk.ran_out_at and not says_nothing:
+        first_kept = _require_history(rpc, walk)
+        listing = _listing(rpc, walk, max(walk.floor, first_kept), rows)
+        if first_kept <= walk.floor:
+            return Outcome(listing)
+        below = Walk(walk.address, walk.floor, first_kept - 1, walk.tip, seek=first_kept)
+        return Outcome(listing, rest=below)
+
+    # With no row to go back to, only the head of the index can give an answer that says anything.
+    from_head = last is None and (walk.before is None or walk.ran_out_at == "")
+    rest = replace(_restart(rpc, walk, from_head), ran_out_at=ending)
+    if last is None or last.slot == walk.top:
+        return Outcome(rest=rest)
+    return Outcome(
+        _listing(rpc, walk, last.slot + 1, rows),
+        rest=replace(rest, top=last.slot, seek=last.slot + 1),
+    )
+
+
+def _restart(rpc: Rpc, walk: Walk, from_head: bool) -> Walk:
+    if walk.restarts >= RESTARTS_MAX:
+        detail = f"no anchor leads below slot {walk.top} after {RESTARTS_MAX} tries"
+        raise rpc.error(_LIST, Reason.ANCHOR_UNKNOWN, detail)
+    return replace(
+        walk,
+        seek=None if from_head else walk.top + 1,
+        before=None,
+        partial=(),
+        restarts=walk.restarts + 1,
+        # A new size each time, lest the last row always fall at the very end of a page.
+        limit=PAGE_ROWS_MAX - walk.restarts,
+    )
+
+
+def _seek_anchor(rpc: Rpc, walk: Walk, slot: int) -> Walk:
+    """Try the next finalized block. `before` is exclusive, so it must lie above the walk's top."""
+    if slot > walk.tip:
+        return replace(walk, seek=None)  # Nothing lies between here and the head.
+    if walk.seeks_left == 0:
+        detail = f"no finalized block with a transaction in slots {walk.top + 1}-{slot - 1}"
+        raise rpc.error("getBlock", Reason.ANCHOR_UNKNOWN, detail)
+    _require_history(rpc, walk)
+    last = min(slot + SEEK_SPAN_SLOTS - 1, walk.tip)
+    blocks = rpc.finalized_blocks(slot, last)
+    if blocks and (signatures := rpc.block_signatures(blocks[0])):
+        return replace(walk, seek=None, before=signatures[0])
+    return replace(walk, seek=(blocks[0] if blocks else last) + 1, seeks_left=walk.seeks_left - 1)
+
+
+def _require_history(rpc: Rpc, walk: Walk) -> int:
+    first_kept = rpc.first_available_slot()
+    if first_kept > walk.top:
+        detail = f"slots {walk.floor}-{walk.top} are pruned; first available block: {first_kept}"
+        raise rpc.error(_LIST, Reason.HISTORY_MISSING, detail)
+    return first_kept

@@ -1,0 +1,43 @@
+"""Putting a batch of events to getSignatureStatuses. This can seal or doubt, but never retract."""
+
+from typing import Literal
+
+from reeflog.messages.findings import Checked, same_err
+from reeflog.messages.tasks import Claim, Seal
+from reeflog.messages.wire import Outcome
+from reeflog.solana.failures import RpcError
+from reeflog.solana.replies import Status, err_text
+from reeflog.solana.rpc import Rpc
+
+Reading = Literal["finalized", "confirmed", "doubted", "unknown", "undecided"]
+
+
+def read_status(claim: Claim, status: Status | None, node_slot: int) -> Reading:
+    if status is None:
+        return "undecided" if node_slot < claim.slot else "unknown"
+    if status.slot == claim.slot and same_err(err_text(status.err), claim.err):
+        if status.finalized:
+            return "finalized"
+        return "undecided" if claim.sealed else "confirmed"
+    return "doubted" if status.finalized or claim.sealed else "undecided"
+
+
+def seal(rpc: Rpc, task: Seal) -> Outcome:
+    node_slot, statuses = rpc.statuses([claim.signature for claim in task.claims])
+    checked = Checked([], [], [], [], [])
+    lookups_left = task.lookups
+    failure = None
+    for claim, status in zip(task.claims, statuses, strict=True):
+        reading: str = read_status(claim, status, node_slot)
+        if reading == "unknown":
+            reading = "doubted"
+            if lookups_left and not claim.sealed and failure is None:
+                lookups_left -= 1
+                try:
+                    found = rpc.transaction(claim.signature, "confirmed")
+                except RpcError as error:
+                    reading, failure = "undecided", error.failure
+                else:
+                    reading = "denied" if found is None else "doubted"
+        getattr(checked, reading).append(claim.seq)
+    return Outcome(checked, failure)

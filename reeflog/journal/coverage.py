@@ -1,0 +1,110 @@
+"""Which slots are proven for each address. Everything else since its origin is debt."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from reeflog.journal.database import Database
+
+LAST_SLOT = 2**63 - 2
+
+
+class Span(NamedTuple):
+    first: int
+    last: int  # Inclusive.
+
+    def __str__(self) -> str:
+        return f"{self.first}-{self.last}"
+
+
+def subtract(span: Span, taken: Iterable[Span]) -> list[Span]:
+    """The parts of a span that none of the others cover, in order."""
+    left = []
+    start = span.first
+    for other in sorted(taken):
+        if other.first > start:
+            left.append(Span(start, min(other.first - 1, span.last)))
+        start = max(start, other.last + 1)
+    left.append(Span(start, span.last))
+    return [part for part in left if part.first <= part.last]
+
+
+def floors(db: Database) -> dict[str, int]:
+    """The lowest slot that the audit answers for, by address. Empty before the first start."""
+    return dict(
+        db.rows(
+            "SELECT address, max(origin_slot, ?) FROM addresses WHERE origin_slot IS NOT NULL",
+            first_kept_slot(db),
+        )
+    )
+
+
+def first_kept_slot(db: Database) -> int:
+    pruned: int | None = db.fact("pruned_slot")
+    return 0 if pruned is None else pruned + 1
+
+
+def proven(db: Database, address: str, within: Span) -> list[Span]:
+    rows = db.rows(
+        """SELECT first_slot, last_slot FROM proofs
+           WHERE address = ? AND first_slot <= ? AND last_slot >= ?""",
+        address,
+        within.last,
+        within.first,
+    )
+    return [Span(*row) for row in rows]
+
+
+def owed(db: Database, address: str, within: Span) -> list[Span]:
+    return subtract(within, proven(db, address, within))
+
+
+def is_proven(db: Database, span: Span) -> bool:
+    return not any(
+        owed(db, address, Span(max(span.first, floor), span.last))
+        for address, floor in floors(db).items()
+    )
+
+
+def proven_through(db: Database) -> int:
+    """The end of the proven run that starts at the origin: the least over all addresses."""
+    return min(
+        owed(db, address, Span(floor, LAST_SLOT))[0].first - 1
+        for address, floor in floors(db).items()
+    )
+
+
+def prove(db: Database, address: str, span: Span) -> None:
+    touching = [span, *proven(db, address, Span(span.first - 1, span.last + 1))]
+    whole = Span(min(each.first for each in touching), max(each.last for each in touching))
+    cut(db, "proofs", address, whole)
+    db.run("INSERT INTO proofs VALUES (?, ?, ?)", address, *whole)
+
+
+def void(db: Database, address: str, span: Span) -> None:
+    """Make slots owed again."""
+    cut(db, "proofs", address, span)
+    cut(db, "relistings", address, span)
+
+
+def cut(db: Database, table: Literal["proofs", "relistings"], address: str, span: Span) -> None:
+    """Take a span out of a table of ranges, keeping the parts of rows that reach beyond it."""
+    overlapping = db.rows(
+        f"DELETE FROM {table} WHERE address = ? AND first_slot <= ? AND last_slot >= ? RETURNING *",
+        address,
+        span.last,
+        span.first,
+    )
+    for _, first, last, *rest in overlapping:
+        for part in subtract(Span(first, last), [span]):
+            row = (address, *part, *rest)
+            db.run(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
+
+
+def first_lister(db: Database, address: str, slot: int) -> str | None:
+    """The endpoint whose listing proved a slot, while the second listing is still owed."""
+    name: str | None = db.value(
+        "SELECT endpoint FROM relistings WHERE address = ? AND ? BETWEEN first_slot AND last_slot",
+        address,
+        slot,
+    )
+    return name

@@ -1,0 +1,219 @@
+"""Creating and opening a journal file. Anything else is refused, and left as it was."""
+
+import os
+import secrets
+import shlex
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+import apsw
+
+from reeflog.errors import Refused, StorageError
+
+APPLICATION_ID = int.from_bytes(b"reef")
+# The script at index N takes a journal from format N + 1 to format N + 2.
+MIGRATIONS: tuple[str, ...] = ()
+BUSY_TIMEOUT_MS = 10_000
+
+Fact = Literal[
+    "journal_id",
+    "program",
+    "genesis_hash",
+    "origin_slot",
+    "finalized_slot",
+    "complete_through_slot",
+    "pruned_slot",
+    "pruned_events",
+    "pruned_reorgs",
+    "pruned_settled",
+    "snapshot",
+    "event_log",
+]
+
+
+def current_format() -> int:
+    return len(MIGRATIONS) + 1
+
+
+class Database(apsw.Connection):
+    def __init__(self, path: str, flags: int) -> None:
+        # Absolute, so that SQLite reads no name as a URI or as `:memory:`.
+        super().__init__(str(Path(path).absolute()), flags)
+        self.path = path
+        self.set_busy_timeout(BUSY_TIMEOUT_MS)
+
+    def row(self, sql: str, *values: Any) -> Any:
+        """The first row, or None. The statement is run to its end, so it holds no snapshot."""
+        rows = self.execute(sql, values).fetchall()
+        return rows[0] if rows else None
+
+    def rows(self, sql: str, *values: Any) -> list[Any]:
+        return self.execute(sql, values).fetchall()
+
+    def value(self, sql: str, *values: Any) -> Any:
+        row = self.row(sql, *values)
+        return None if row is None else row[0]
+
+    def column(self, sql: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self.execute(sql, values)]
+
+    def run(self, sql: str, *values: Any) -> int:
+        """Execute a statement, and return how many rows it changed."""
+        self.execute(sql, values)
+        return self.changes()
+
+    def fact(self, name: Fact) -> Any:
+        return self.value("SELECT value FROM facts WHERE name = ?", name)
+
+    def set_fact(self, name: str, value: str | int | None) -> None:
+        self.run("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, value)
+
+    def counters(self) -> dict[str, int]:
+        return dict(self.rows("SELECT name, value FROM counters"))
+
+    def counter(self, name: str) -> int:
+        return self.value("SELECT value FROM counters WHERE name = ?", name) or 0
+
+    def add_to_counter(self, name: str, amount: int) -> int:
+        total: int = self.value(
+            """INSERT INTO counters VALUES (?, ?)
+               ON CONFLICT DO UPDATE SET value = value + excluded.value RETURNING value""",
+            name,
+            amount,
+        )
+        return total
+
+    def watched(self) -> tuple[str, ...]:
+        return tuple(self.column("SELECT address FROM addresses ORDER BY address"))
+
+    def require_watched(self, program: str | None, command: str) -> None:
+        if program is not None and program not in self.watched():
+            raise Refused(
+                f"{command}: --program {program} is not watched by {self.path}, the journal of "
+                f"{self.fact('program')}; use another --db, or `reeflog address add {program}`"
+            )
+
+
+@contextmanager
+def storage_errors(path: str) -> Iterator[None]:
+    """Turn SQLite's complaints about the file or the disk into errors that name the fix."""
+    try:
+        yield
+    except apsw.NotADBError:
+        raise _not_a_journal(path) from None
+    except apsw.CorruptError as error:
+        raise Refused(
+            f"{path} is corrupt ({error}); move it aside and `reeflog restore --from BACKUP`"
+        ) from None
+    except (
+        apsw.FullError,
+        apsw.IOError,
+        apsw.ReadOnlyError,
+        apsw.CantOpenError,
+        apsw.BusyError,
+    ) as error:
+        raise StorageError(
+            f"cannot use {path}: {error}; check the disk's free space and the file's permissions"
+        ) from None
+
+
+def exists(path: str) -> bool:
+    return Path(path).exists() and Path(path).stat().st_size > 0
+
+
+def create(path: str, program: str, since_slot: int | None = None) -> None:
+    """Make a journal. Asking again for the one that is there is harmless."""
+    if not exists(path):
+        _build(path, program, since_slot)
+    with closing(open_to_read(path)) as db:
+        if (identity := db.fact("program")) != program:
+            raise Refused(
+                f"init: {path} is the journal of {identity}, not of --program {program}; "
+                f"use another --db, or `reeflog address add {program}`"
+            )
+        if since_slot not in (None, db.fact("origin_slot")):
+            raise Refused(
+                f"init: --since-slot {since_slot} cannot move the origin of {path}; use another "
+                f"--db, or `reeflog repair --since-slot {since_slot}` to add older events"
+            )
+
+
+def open_to_read(path: str, *, any_format: bool = False) -> Database:
+    if Path(path).is_dir():
+        raise _not_a_journal(path)
+    if not exists(path):
+        raise Refused(
+            f"there is no journal at {path}; create one with "
+            f"`reeflog init --db {shlex.quote(path)} --program <address>`"
+        )
+    with storage_errors(path):
+        db = Database(path, apsw.SQLITE_OPEN_READONLY)
+        if db.pragma("application_id") != APPLICATION_ID:
+            raise _not_a_journal(path)
+        found = db.pragma("user_version")
+        if found > current_format():
+            raise Refused(
+                f"{path} has format {found}, and this reeflog reads up to {current_format()}; "
+                "upgrade reeflog"
+            )
+        if found < current_format() and not any_format:
+            raise Refused(f"{path} has the older format {found}; `reeflog start` upgrades it")
+        db.fact("journal_id")  # Reads the schema, so that a damaged one is refused here.
+    return db
+
+
+def open_to_write(path: str) -> Database:
+    """Open and upgrade a journal. The caller holds the writer lock."""
+    open_to_read(path, any_format=True).close()
+    with storage_errors(path):
+        db = Database(path, apsw.SQLITE_OPEN_READWRITE)
+        db.pragma("journal_mode", "wal")
+        db.pragma("synchronous", "full")
+        db.pragma("journal_size_limit", 64 * 2**20)
+        db.pragma("wal_autocheckpoint", 4000)
+        for script in MIGRATIONS[db.pragma("user_version") - 1 :]:
+            with db:
+                db.execute(script)
+                db.pragma("user_version", db.pragma("user_version") + 1)
+    return db
+
+
+def _build(path: str, program: str, since_slot: int | None) -> None:
+    # Built aside and then moved, so that a crash leaves no half-made journal.
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise Refused(f"init: the directory of {path} does not exist; create it first")
+    draft = target.with_name(f"{target.name}.{os.getpid()}.new")
+    flags = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE
+    try:
+        with storage_errors(path), closing(Database(str(draft), flags)) as db:
+            with db:
+                db.execute(resources.read_text("reeflog.journal", "schema.sql"))
+                db.pragma("application_id", APPLICATION_ID)
+                db.pragma("user_version", 1)
+                for number, script in enumerate(MIGRATIONS, start=2):
+                    db.execute(script)
+                    db.pragma("user_version", number)
+                db.set_fact("journal_id", secrets.token_hex(8))
+                db.set_fact("program", program)
+                db.run("INSERT INTO addresses VALUES (?, NULL)", program)
+                if since_slot is not None:
+                    set_origin(db, since_slot)
+            db.pragma("journal_mode", "wal")
+        if not exists(path):
+            draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def set_origin(db: Database, slot: int) -> None:
+    db.set_fact("origin_slot", slot)
+    db.set_fact("complete_through_slot", slot - 1)
+    db.run("UPDATE addresses SET origin_slot = ?", slot)
+
+
+def _not_a_journal(path: str) -> Refused:
+    return Refused(f"{path} is not a reeflog journal; give --db the file that `reeflog init` made")

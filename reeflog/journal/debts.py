@@ -1,0 +1,156 @@
+"""What the journal still owes. All work is derived from these queries, so a crash loses none.
+
+`now_ms` leaves out what failed lately and is not yet due again; FOREVER leaves out nothing.
+"""
+
+import msgspec
+
+from reeflog.journal.coverage import Span
+from reeflog.journal.database import Database
+from reeflog.messages.findings import Enrichment
+from reeflog.messages.tasks import Claim, Named, Wanted
+from reeflog.packing import unpack
+
+FOREVER = 2**63 - 1
+
+_CLAIM = "seq, signature, slot, err, seal IN ('finalized', 'error')"
+
+
+def payloads(db: Database, now_ms: int, limit: int) -> list[Wanted]:
+    """Events that hold a plain consumer, oldest first."""
+    return _wanted(
+        db,
+        """events INDEXED BY events_payload_owed
+           WHERE payload_state = 'owed' AND retry_at <= ? ORDER BY seq LIMIT ?""",
+        now_ms,
+        limit,
+    )
+
+
+def envelopes(db: Database, now_ms: int, limit: int) -> list[Wanted]:
+    return _wanted(
+        db,
+        """events INDEXED BY events_envelope_owed
+           WHERE account_state = 'owed' AND retry_at <= ? ORDER BY seq LIMIT ?""",
+        now_ms,
+        limit,
+    )
+
+
+def waiting(db: Database, now_ms: int, limit: int, slots: Span) -> list[Wanted]:
+    return _wanted(
+        db,
+        """waiting WHERE slot BETWEEN ? AND ? AND rival IS NULL AND retry_at <= ?
+           ORDER BY slot LIMIT ?""",
+        *slots,
+        now_ms,
+        limit,
+    )
+
+
+def enrichments(db: Database, what: Enrichment, limit: int) -> list[Named]:
+    rows = db.rows(
+        f"""SELECT seq, envelope FROM envelopes INDEXED BY envelopes_{what}_owed
+            WHERE {what} IS NULL ORDER BY seq LIMIT ?""",
+        limit,
+    )
+    return [Named(seq, _decode_names(unpack(envelope)).addresses()) for seq, envelope in rows]
+
+
+def unsealed(db: Database, after: tuple[int, int], through_seq: int, limit: int) -> list[Claim]:
+    """Unsealed events in order of slot and seq, from just past such a pair."""
+    rows = db.rows(
+        f"""SELECT {_CLAIM} FROM events INDEXED BY events_unsealed
+            WHERE (seal = 'confirmed' OR seal = 'missing') AND slot >= ?1
+                AND (slot, seq) > (?1, ?2) AND seq <= ?3
+            ORDER BY slot, seq LIMIT ?4""",
+        *after,
+        through_seq,
+        limit,
+    )
+    return [_claim(*row) for row in rows]
+
+
+def newest_sealed(db: Database, first_slot: int, limit: int) -> list[Claim]:
+    rows = db.rows(
+        f"""SELECT {_CLAIM} FROM events WHERE slot >= ? AND seal IN ('finalized', 'error')
+            ORDER BY slot DESC LIMIT ?""",
+        first_slot,
+        limit,
+    )
+    return [_claim(*row) for row in rows]
+
+
+def suspects(db: Database, now_ms: int, limit: int) -> list[Claim]:
+    rows = db.rows(
+        f"""SELECT {_CLAIM}, suspects.attempts FROM suspects CROSS JOIN events USING (seq)
+            WHERE suspects.retry_at <= ? ORDER BY suspects.seq LIMIT ?""",
+        now_ms,
+        limit,
+    )
+    return [_claim(*row) for row in rows]
+
+
+def addresses_for(db: Database, claim: Claim) -> tuple[str, ...]:
+    """Those watched now, and those that the event was matched to."""
+    matched = db.column("SELECT value FROM events, json_each(addresses) WHERE seq = ?", claim.seq)
+    return tuple(sorted({*db.watched(), *matched}))
+
+
+def unordered(db: Database) -> list[int]:
+    return db.column("SELECT slot FROM unordered ORDER BY slot")
+
+
+def relisting(db: Database, address: str, due_ms: int, ripe_ms: int) -> tuple[Span, str] | None:
+    """A range owed its second listing, and the endpoint that gave the first.
+
+    It starts at one listed before `due_ms` and takes in its neighbours listed before `ripe_ms`,
+    since each walk pays for an anchor.
+    """
+    first = db.value(
+        "SELECT min(first_slot) FROM relistings WHERE address = ? AND listed_at <= ?",
+        address,
+        due_ms,
+    )
+    rows = db.rows(
+        """SELECT first_slot, last_slot, endpoint, listed_at FROM relistings
+           WHERE address = ? AND first_slot >= ? ORDER BY first_slot LIMIT 1000""",
+        address,
+        first,
+    )
+    if not rows:
+        return None
+    _, last, lister, _ = rows[0]
+    for next_first, next_last, endpoint, listed_at in rows[1:]:
+        if next_first != last + 1 or endpoint != lister or listed_at > ripe_ms:
+            break
+        last = next_last
+    return Span(first, last), lister
+
+
+def _wanted(db: Database, source: str, *values: int) -> list[Wanted]:
+    rows = db.rows(f"SELECT signature, slot, attempts FROM {source}", *values)
+    return [Wanted(*row) for row in rows]
+
+
+def _claim(
+    seq: int, signature: str, slot: int, err: str | None, sealed: int, attempts: int = 0
+) -> Claim:
+    return Claim(seq, signature, slot, err, bool(sealed), attempts)
+
+
+class _Account(msgspec.Struct):
+    address: str | None
+
+
+class _Names(msgspec.Struct):
+    accounts: list[_Account] | None
+    lamport_changes: list[_Account] | None
+    token_changes: list[_Account] | None
+
+    def addresses(self) -> tuple[str, ...]:
+        named = self.accounts or [*(self.lamport_changes or ()), *(self.token_changes or ())]
+        return tuple(dict.fromkeys(each.address for each in named if each.address))
+
+
+_decode_names = msgspec.json.Decoder(_Names).decode

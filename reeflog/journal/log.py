@@ -1,0 +1,88 @@
+"""Appending to the log: the one place where seq is assigned."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import msgspec
+
+from reeflog.journal.change import Change
+from reeflog.messages.findings import Copy
+
+
+class NewEvent(msgspec.Struct, gc=False):
+    copy: Copy
+    source: str
+    seal: str = "confirmed"
+    listed_rank: int | None = None
+    replaces: int | None = None
+
+
+def final_seal(err: str | None) -> str:
+    return "finalized" if err is None else "error"
+
+
+@lru_cache(maxsize=4096)
+def address_list(addresses: tuple[str, ...]) -> str:
+    return json.dumps(sorted(set(addresses)), separators=(",", ":"))
+
+
+def with_addresses(stored: str, more: Iterable[str]) -> str:
+    if all(address in stored for address in more):
+        return stored
+    return address_list((*json.loads(stored), *more))
+
+
+def account_state(copy: Copy) -> str:
+    """The state of the envelope, given a whole copy."""
+    return "no_metadata" if copy.envelope is None else "held"
+
+
+def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
+    """Append events that the caller knows to be new, and return the seq of the first."""
+    db = change.db
+    first = db.add_to_counter("seq", len(events)) - len(events) + 1
+    db.executemany(
+        """INSERT INTO events (
+               seq, signature, slot, err, source, addresses, first_seen, seal, replaces, tx_index,
+               listed_rank, payload_state, account_state, logs_truncated, logs
+           ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        [
+            (
+                seq,
+                (copy := event.copy).signature,
+                copy.slot,
+                copy.err,
+                event.source,
+                address_list(copy.addresses),
+                change.now_ms,
+                event.seal,
+                event.replaces,
+                copy.tx_index,
+                event.listed_rank,
+                "held" if copy.logs or copy.whole else "owed",
+                account_state(copy) if copy.whole else "owed",
+                copy.logs_truncated,
+                copy.logs,
+            )
+            for seq, event in enumerate(events, first)
+        ],
+    )
+    db.executemany(
+        "INSERT INTO envelopes (seq, envelope) VALUES (?, ?)",
+        [(seq, new.copy.envelope) for seq, new in enumerate(events, first) if new.copy.envelope],
+    )
+    db.run(
+        "INSERT OR REPLACE INTO recent SELECT signature, seq, ? FROM events WHERE seq >= ?",
+        heard,
+        first,
+    )
+    db.run(
+        """INSERT INTO census
+           SELECT source, seal, err IS NOT NULL, payload_state, account_state, count(*)
+           FROM events WHERE seq >= ? GROUP BY 1, 2, 3, 4, 5
+           ON CONFLICT DO UPDATE SET events = events + excluded.events""",
+        first,
+    )
+    change.tally["appended"] += len(events)
+    return first

@@ -1,0 +1,102 @@
+"""Look-up by signature, for the events that can still be heard again or contradicted.
+
+An index of every signature would slow each insert as the journal grows. This one holds the
+unsettled events and the newest settled ones. It is a temporary table, rebuilt when the writer
+opens, so its scattered writes never reach the write-ahead log.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import apsw
+
+from reeflog.journal.database import Database
+
+SETTLED_KEPT = 50_000
+
+
+class Held(NamedTuple):
+    seq: int
+    signature: str
+    slot: int
+    err: str | None
+    addresses: str
+    seal: str
+    account_state: str
+
+    @property
+    def sealed(self) -> bool:
+        return self.seal in ("finalized", "error")
+
+
+HELD_COLUMNS = "events.seq, events.signature, slot, err, addresses, seal, account_state"
+
+
+def rebuild(db: Database) -> None:
+    db.execute(
+        """PRAGMA temp.journal_mode = memory;
+           PRAGMA temp.cache_size = -16000;
+           CREATE TEMP TABLE recent (
+               signature TEXT PRIMARY KEY,
+               seq       INTEGER NOT NULL,
+               heard     INTEGER NOT NULL  -- a bit for each socket that delivered it
+           ) WITHOUT ROWID"""
+    ).fetchall()
+    db.run(
+        """INSERT OR REPLACE INTO recent
+           SELECT signature, seq, 0 FROM events
+               WHERE position > 0 AND position > ? AND reorg_id = 0
+           UNION ALL SELECT signature, seq, 0 FROM events INDEXED BY events_unsettled
+               WHERE position IS NULL AND (seal = 'finalized' OR seal = 'error')
+           UNION ALL SELECT signature, seq, 0 FROM events INDEXED BY events_unsealed
+               WHERE seal = 'confirmed' OR seal = 'missing'""",
+        db.counter("position") - SETTLED_KEPT,
+    )
+
+
+def find(db: Database, signatures: Sequence[str]) -> dict[str, Held]:
+    """The standing events of these signatures."""
+    if not signatures:
+        return {}
+    rows = db.execute(
+        f"""SELECT {HELD_COLUMNS} FROM carray(?) AS asked
+            CROSS JOIN recent ON recent.signature = asked.value CROSS JOIN events USING (seq)""",
+        (apsw.carray(tuple(signatures)),),
+    )
+    return {row[1]: Held._make(row) for row in rows}  # type: ignore[misc]
+
+
+def at(db: Database, slot: int, signature: str) -> Held | None:
+    """The standing event of a signature in a slot, however old."""
+    row = db.row(
+        f"SELECT {HELD_COLUMNS} FROM events WHERE slot = ? AND signature = ? AND reorg_id = 0",
+        slot,
+        signature,
+    )
+    return None if row is None else Held._make(row)
+
+
+def by_seq(db: Database, seq: int) -> Held | None:
+    row = db.row(f"SELECT {HELD_COLUMNS} FROM events WHERE seq = ? AND reorg_id = 0", seq)
+    return None if row is None else Held._make(row)
+
+
+def forget(db: Database, where: str, *values: int) -> None:
+    """Drop the events that a condition selects."""
+    db.run(
+        f"""DELETE FROM recent
+            WHERE (signature, seq) IN (SELECT signature, seq FROM events WHERE {where})""",
+        *values,
+    )
+
+
+def heard(db: Database, signatures: Sequence[str]) -> dict[str, int]:
+    """Which sockets delivered each signature, as bits."""
+    if not signatures:
+        return {}
+    return dict(
+        db.rows(
+            "SELECT signature, heard FROM carray(?) CROSS JOIN recent ON signature = value",
+            apsw.carray(tuple(signatures)),
+        )
+    )

@@ -1,0 +1,108 @@
+"""Rows as consumers see them: compact JSON with sorted keys.
+
+Fields are declared in sorted order and stored JSON is spliced in, so nothing is parsed or sorted.
+"""
+
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import UNSET, Raw, UnsetType
+
+from reeflog.packing import unpack
+
+_encode = msgspec.json.Encoder().encode
+_NULL = Raw(b"null")
+
+
+class Stored(NamedTuple):
+    seq: int
+    signature: str
+    slot: int
+    err: str | None
+    source: str
+    seal: str
+    first_seen: int
+    addresses: str
+    replaces: int | None
+    position: int | None
+    late: int
+    payload_state: str
+    account_state: str
+    logs_truncated: int
+    logs: bytes | None = None
+    envelope: bytes | None = None
+    owners: bytes | None = None
+    account_data: bytes | None = None
+
+
+class _Event(msgspec.Struct, kw_only=True, gc=False):
+    account_state: str | UnsetType | None = UNSET
+    accounts: Raw | UnsetType = UNSET
+    addresses: Raw
+    err: str | None
+    first_seen: int
+    late: bool | UnsetType = UNSET
+    logs: Raw | UnsetType = UNSET
+    logs_truncated: bool | UnsetType = UNSET
+    payload_state: str | UnsetType | None = UNSET
+    position: int | UnsetType | None = UNSET
+    replaces: int | None
+    seal: str
+    seq: int
+    signature: str
+    slot: int
+    source: str
+
+
+def event_json(stored: Stored, *, content: bool, settled: bool) -> bytes:
+    event = _Event(
+        addresses=Raw(stored.addresses),
+        err=stored.err,
+        first_seen=stored.first_seen,
+        replaces=stored.replaces,
+        seal=stored.seal,
+        seq=stored.seq,
+        signature=stored.signature,
+        slot=stored.slot,
+        source=stored.source,
+    )
+    if settled:
+        event.position = stored.position
+        event.late = bool(stored.late)
+    if content:
+        event.payload_state = None if stored.payload_state == "owed" else stored.payload_state
+        event.account_state = None if stored.account_state == "owed" else stored.account_state
+        event.logs = Raw(unpack(stored.logs)) if stored.logs else _NULL
+        event.logs_truncated = bool(stored.logs_truncated)
+        event.accounts = _envelope(stored.envelope, stored) if stored.envelope else _NULL
+    return _encode(event)
+
+
+def retraction_json(stored: tuple[Any, ...]) -> bytes:
+    reorg_id, seq, signature, slot, reason, replaced_by, detected_at, endpoint, detail = stored
+    return _encode(
+        {
+            "detail": detail,
+            "detected_at": detected_at,
+            "reason": reason,
+            "reorg_id": reorg_id,
+            "replaced_by": replaced_by,
+            "seq": seq,
+            "signature": signature,
+            "slot": slot,
+            "status_source": endpoint,
+            "tx_source": endpoint,
+        }
+    )
+
+
+def _envelope(envelope: bytes, stored: Stored) -> Raw:
+    # These two keys sort before every key of the envelope.
+    return Raw(
+        b'{"account_data":%b,"account_owners":%b,%b'
+        % (
+            unpack(stored.account_data) if stored.account_data else b"null",
+            unpack(stored.owners) if stored.owners else b"null",
+            unpack(envelope)[1:],
+        )
+    )

@@ -1,0 +1,66 @@
+"""What the daemon knows only in memory, written to the journal every few seconds for readers."""
+
+import msgspec
+
+from reeflog.journal.database import Database
+
+
+class WorkerView(msgspec.Struct, frozen=True):
+    name: str
+    role: str
+    capacity: int
+    held: int
+
+
+class StreamView(msgspec.Struct, frozen=True):
+    name: str
+    endpoint: str
+    live: bool
+    last_slot: int | None
+    connects: int
+    reason: str | None
+    detail: str | None
+    discarded: int
+    overflowed: int
+
+
+class EndpointView(msgspec.Struct, frozen=True):
+    name: str
+    url: str  # Redacted.
+    calls: int
+    errors: int
+    benched: str | None  # The reason, while it is.
+    last_error: str | None
+    finalized_slot: int | None
+    calls_per_second: dict[str, float]  # The limits in force, by method; "*" is for all.
+
+
+class Backlog(msgspec.Struct, frozen=True):
+    """Transactions still to be fetched, with rates over the last minute."""
+
+    owed: int
+    fetched_per_second: float
+    short_by_per_second: float  # How much faster they would have to be fetched to keep up.
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    at: int
+    started_at: int
+    pid: int
+    running: bool
+    in_flight: int
+    expected_roles: list[str]
+    workers: list[WorkerView]
+    streams: list[StreamView]
+    endpoints: list[EndpointView]
+    backlog: Backlog
+    watermark_moved_at: int
+    audit_every_s: int
+
+
+def read(db: Database) -> Snapshot | None:
+    text = db.fact("snapshot")
+    try:
+        return None if text is None else msgspec.json.decode(text, type=Snapshot)
+    except msgspec.ValidationError:
+        return None  # Left by another release; the daemon replaces it within seconds.

@@ -1,0 +1,163 @@
+"""Tasks: small pieces of work, each of which states the most calls that it can make."""
+
+from typing import ClassVar
+
+from reeflog.messages.findings import Enrichment, Entry, Record, Tagged
+
+PAGE_ROWS_MAX = 1000
+STATUSES_MAX = 256
+ACCOUNTS_PER_CALL = 100
+
+Cost = dict[str, int]  # Calls by RPC method.
+
+
+class BaseTask(Tagged, frozen=True):
+    kind: ClassVar[str]  # `task=` in the event log.
+
+    def cost(self) -> Cost:
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, object]:
+        """Fields for the event log."""
+        return {}
+
+
+class Probe(BaseTask, frozen=True):
+    """Learn an endpoint's finalized tip and, if asked, its cluster."""
+
+    kind = "probe"
+    identify: bool
+    expected_genesis: str | None
+
+    def cost(self) -> Cost:
+        return {"getSlot": 1, "getGenesisHash": int(self.identify)}
+
+
+class Walk(BaseTask, frozen=True):
+    """The next step down an address's index. Each step returns the walk that remains."""
+
+    kind = "audit"
+    address: str
+    floor: int
+    top: int  # Slots above this are done.
+    tip: int  # A node that has not finalized this slot may not answer.
+    limit: int = PAGE_ROWS_MAX
+    seek: int | None = None  # Look for an anchor in the finalized blocks from this slot on.
+    seeks_left: int = 20
+    before: str | None = None  # None, and no seek: start from the head of the index.
+    partial: tuple[Entry, ...] = ()  # Rows of slot `top` so far, newest first.
+    ran_out_at: str | None = None  # Where the rows ended on the last try; "" for none at all.
+    restarts: int = 0
+    again: bool = False
+    at_once: bool = False
+
+    def cost(self) -> Cost:
+        if self.seek is not None:
+            return {"getFirstAvailableBlock": 1, "getBlocks": 1, "getBlock": 1}
+        return {"getSignaturesForAddress": 1, "getFirstAvailableBlock": 1}
+
+    def describe(self) -> dict[str, object]:
+        return {"address": self.address, "slots": f"{self.floor}-{self.top}"}
+
+
+class Order(BaseTask, frozen=True):
+    """Read a block, to order events that no one listing has all of."""
+
+    kind = "order"
+    slot: int
+
+    def cost(self) -> Cost:
+        return {"getBlock": 1}
+
+    def describe(self) -> dict[str, object]:
+        return {"slot": self.slot}
+
+
+class Wanted(Record, frozen=True):
+    signature: str
+    slot: int
+    attempts: int
+
+
+class Hydrate(BaseTask, frozen=True):
+    kind = "hydrate"
+    wanted: list[Wanted]
+    by_block: bool = False  # All are of one slot, and its block is cheaper than they are.
+    last_resort: bool = False  # No other endpoint keeps them, so pruned here means unavailable.
+
+    def cost(self) -> Cost:
+        if self.by_block:
+            return {"getBlock": 1}
+        return {"getTransaction": len(self.wanted), "getFirstAvailableBlock": int(self.last_resort)}
+
+    def describe(self) -> dict[str, object]:
+        return {"count": len(self.wanted), "slot": self.wanted[0].slot}
+
+
+class Named(Record, frozen=True):
+    """The accounts that an event's envelope names."""
+
+    seq: int
+    addresses: tuple[str, ...]
+
+
+class Enrich(BaseTask, frozen=True):
+    kind = "enrich"
+    what: Enrichment
+    events: list[Named]
+    per_call: int = ACCOUNTS_PER_CALL
+
+    def addresses(self) -> list[str]:
+        return list(dict.fromkeys(each for event in self.events for each in event.addresses))
+
+    def cost(self) -> Cost:
+        return {"getMultipleAccounts": -(-len(self.addresses()) // self.per_call)}
+
+    def describe(self) -> dict[str, object]:
+        return {"what": self.what, "count": len(self.events)}
+
+
+class Claim(Record, frozen=True):
+    """What the journal holds about an event, to be put to the chain."""
+
+    seq: int
+    signature: str
+    slot: int
+    err: str | None
+    sealed: bool
+    attempts: int = 0
+
+
+class Seal(BaseTask, frozen=True):
+    kind = "seal"
+    claims: list[Claim]
+    lookups: int  # How many null statuses may be put to getTransaction as well.
+
+    def cost(self) -> Cost:
+        return {"getSignatureStatuses": 1, "getTransaction": self.lookups}
+
+    def describe(self) -> dict[str, object]:
+        return {"count": len(self.claims)}
+
+
+class Review(Seal, frozen=True):
+    """Ask again about sealed events, which catches a rolled-back ledger."""
+
+    kind = "reorg"
+
+
+class Examine(BaseTask, frozen=True):
+    """Seek evidence for or against a suspect."""
+
+    kind = "reorg"
+    claim: Claim
+    watched: tuple[str, ...]  # With those of the event, should one have been removed since.
+
+    def cost(self) -> Cost:
+        return {"getTransaction": 1, "getSignatureStatuses": 1, "getBlock": 2, "getBlocks": 1}
+
+    def describe(self) -> dict[str, object]:
+        return {"seq": self.claim.seq, "slot": self.claim.slot}
+
+
+Task = Probe | Walk | Order | Hydrate | Enrich | Seal | Review | Examine

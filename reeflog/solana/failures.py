@@ -1,0 +1,83 @@
+"""The ways in which a node fails us, classified in one place."""
+
+from enum import StrEnum
+
+import msgspec
+
+from reeflog.errors import ReeflogError
+
+
+class Reason(StrEnum):
+    RATE_LIMITED = "rate_limited"
+    TIMEOUT = "timeout"
+    TRANSPORT_ERROR = "transport_error"
+    HTTP_ERROR = "http_error"
+    BAD_REPLY = "bad_reply"
+    TOO_LARGE = "too_large"
+    NODE_BEHIND = "node_behind"
+    HISTORY_MISSING = "history_missing"
+    ARCHIVE_DOWN = "archive_down"
+    NO_BLOCK = "no_block"
+    ANCHOR_UNKNOWN = "anchor_unknown"
+    INVALID_KEY = "invalid_key"
+    UNSUPPORTED_VERSION = "unsupported_version"
+    WRONG_CLUSTER = "wrong_cluster"
+    UNKNOWN = "unknown"
+
+
+_REASON_BY_CODE = {
+    429: Reason.RATE_LIMITED,
+    -32001: Reason.HISTORY_MISSING,
+    -32004: Reason.NO_BLOCK,
+    -32005: Reason.NODE_BEHIND,
+    -32007: Reason.NO_BLOCK,
+    -32009: Reason.NO_BLOCK,
+    -32011: Reason.HISTORY_MISSING,
+    -32014: Reason.NODE_BEHIND,
+    -32015: Reason.UNSUPPORTED_VERSION,
+    -32016: Reason.NODE_BEHIND,
+    -32019: Reason.ARCHIVE_DOWN,
+    -32020: Reason.ANCHOR_UNKNOWN,
+}
+
+
+def classify(code: int, message: str) -> Reason:
+    # -32602 also reports storage failures; only the text tells a refused key from those.
+    if code == -32602 and message.startswith("Invalid param:"):
+        return Reason.INVALID_KEY
+    return _REASON_BY_CODE.get(code, Reason.UNKNOWN)
+
+
+class Failure(msgspec.Struct, frozen=True):
+    """Why a task failed. Every field is safe to print."""
+
+    reason: str
+    detail: str = ""
+    endpoint: str | None = None  # None if no endpoint is to blame.
+    method: str = ""
+    retry_after_s: float = 0
+
+    def __str__(self) -> str:
+        where = f"{self.method} on endpoint {self.endpoint}: " if self.endpoint else ""
+        return f"{where}{self.reason}: {self.detail}"
+
+
+class RpcError(ReeflogError):
+    """A call gave no usable answer."""
+
+    exit_code = 3
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(str(failure))
+        self.failure = failure
+        self.reason = Reason(failure.reason)
+        self.detail = failure.detail
+
+
+class StreamError(ReeflogError):
+    """A subscription ended. `detail` is safe to print."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(f"{reason}: {detail}")
+        self.reason = reason
+        self.detail = detail

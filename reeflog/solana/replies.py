@@ -1,0 +1,68 @@
+"""The shapes of the RPC replies that we read. A whole transaction is in transaction.py."""
+
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from reeflog.solana.transaction import Transaction
+
+T = TypeVar("T")
+
+# A slot is a u64 on the wire. The bound leaves room to add to one inside SQLite's signed integer.
+Slot = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+
+
+class _Reply(msgspec.Struct, frozen=True, rename="camel"):
+    pass
+
+
+class Context(_Reply, frozen=True):
+    slot: Slot
+
+
+class InContext(_Reply, Generic[T], frozen=True):
+    context: Context
+    value: T
+
+
+class SignatureInfo(_Reply, frozen=True):
+    signature: str
+    slot: Slot
+    err: Any
+    transaction_index: Slot | None = None
+
+
+class Status(_Reply, frozen=True):
+    slot: Slot
+    err: Any
+    confirmation_status: str | None = None
+
+    @property
+    def finalized(self) -> bool:
+        return self.confirmation_status == "finalized"
+
+
+class BlockHeader(_Reply, frozen=True):
+    parent_slot: Slot
+
+
+class BlockSignatures(_Reply, frozen=True):
+    # Required: a reply without the list must never read as a block that lacks a transaction.
+    signatures: list[str]
+
+
+class Block(_Reply, frozen=True):
+    transactions: list[Transaction]
+    block_time: int | None = None
+
+
+class Account(_Reply, frozen=True):
+    owner: str
+    executable: bool
+    data: tuple[bytes, str]
+    space: int | None = None
+
+
+def err_text(err: Any) -> str | None:
+    """A transaction's error as the journal keeps it: compact JSON, or None for success."""
+    return None if err is None else msgspec.json.encode(err).decode()
