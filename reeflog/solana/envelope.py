@@ -1,0 +1,245 @@
+"""The envelope: a transaction's accounts, instructions and balances, with every index resolved.
+
+Fields are declared in sorted order, so the JSON has sorted keys without being sorted. What a reply
+leaves out or contradicts becomes null; nothing here guesses, and nothing raises.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from reeflog.solana.transaction import (
+    Header,
+    Message,
+    Meta,
+    StatedKey,
+    TokenBalance,
+    Transaction,
+)
+
+U64_DIGITS_MAX = 20
+
+Source = Literal["static", "lookup_writable", "lookup_readonly"]
+FlagsSource = Literal["stated", "header", "unavailable"]
+
+# Keys by index. Unlike a list, it has no answer for a negative index.
+_Keys = dict[int | None, str]
+
+
+class Account(msgspec.Struct, gc=False):
+    address: str
+    index: int
+    signer: bool
+    source: Source
+    writable: bool
+
+
+class Instruction(msgspec.Struct, gc=False):
+    accounts: list[str | None] | None
+    data: str | None
+    inner: bool
+    inner_index: int | UnsetType
+    outer: int
+    program_id: str | None
+    stack_height: int | None
+
+
+class LamportChange(msgspec.Struct, gc=False):
+    address: str | None
+    after: int
+    before: int
+    delta: int
+    index: int
+    owner_program: str | UnsetType
+
+
+class TokenChange(msgspec.Struct, gc=False):
+    address: str | None
+    after: str | None
+    before: str | None
+    delta: str | None
+    index: int
+    mint: str
+    owner: str | None
+    token_program: str | None
+
+
+class TokenState(msgspec.Struct, gc=False):
+    address: str | None
+    authority: str | None
+    index: int
+    mint: str
+    source: Literal["tx-time"]
+    token_program: str | None
+
+
+class Envelope(msgspec.Struct, gc=False):
+    accounts: list[Account] | None
+    accounts_flags_source: FlagsSource
+    accounts_loaded: int
+    accounts_static: int
+    accounts_total: int
+    block_time: int | None
+    err: Any
+    fee: int
+    inner_known: bool
+    instructions: list[Instruction]
+    lamport_changes: list[LamportChange] | None
+    program_id: str | None
+    slot: int
+    token_changes: list[TokenChange] | None
+    token_state: list[TokenState] | None
+    version: int | str | None
+
+
+def build_envelope(transaction: Transaction) -> Envelope | None:
+    """None if the node kept no metadata, without which neither keys nor balances are known."""
+    meta, message = transaction.meta, transaction.transaction.message
+    if meta is None:
+        return None
+    addresses = transaction.keys
+    keys: _Keys = dict(enumerate(addresses))
+    flags_source, accounts, static = _accounts(message, meta, addresses)
+    instructions = _instructions(message, meta, keys)
+    token_changes, token_state = _tokens(meta, keys)
+    return Envelope(
+        accounts=accounts,
+        accounts_flags_source=flags_source,
+        accounts_loaded=len(keys) - static,
+        accounts_static=static,
+        accounts_total=len(keys),
+        block_time=transaction.block_time,
+        err=meta.err,
+        fee=meta.fee,
+        inner_known=meta.inner_instructions is not None,
+        instructions=instructions,
+        lamport_changes=_lamport_changes(meta, keys),
+        program_id=instructions[0].program_id if message.instructions else None,
+        slot=transaction.slot,
+        token_changes=token_changes,
+        token_state=token_state,
+        version=transaction.version,
+    )
+
+
+def _accounts(
+    message: Message, meta: Meta, addresses: list[str]
+) -> tuple[FlagsSource, list[Account] | None, int]:
+    """Where the flags come from, the accounts, and how many of them are static."""
+    listed = message.account_keys
+    stated = [key for key in listed if isinstance(key, StatedKey)]
+    if stated and len(stated) == len(listed):
+        accounts = [_stated_account(index, key) for index, key in enumerate(stated)]
+        return "stated", accounts, sum(account.source == "static" for account in accounts)
+    flags = None if stated else _header_flags(message.header, len(listed))
+    if flags is None:
+        return "unavailable", None, len(listed)
+    if loaded := meta.loaded_addresses:
+        flags += [(False, "lookup_writable", True)] * len(loaded.writable)
+        flags += [(False, "lookup_readonly", False)] * len(loaded.readonly)
+    accounts = [
+        Account(addresses[index], index, signer, source, writable)
+        for index, (signer, source, writable) in enumerate(flags)
+    ]
+    return "header", accounts, len(listed)
+
+
+def _stated_account(index: int, key: StatedKey) -> Account:
+    source: Source = "static"
+    if key.source == "lookupTable":
+        source = "lookup_writable" if key.writable else "lookup_readonly"
+    return Account(key.pubkey, index, key.signer, source, key.writable)
+
+
+def _header_flags(header: Header | None, static: int) -> list[tuple[bool, Source, bool]] | None:
+    """Signer, source and writable for each static key; None unless the header fits the keys."""
+    if header is None:
+        return None
+    signers = header.num_required_signatures
+    runs = (
+        (True, True, signers - header.num_readonly_signed_accounts),
+        (True, False, header.num_readonly_signed_accounts),
+        (False, True, static - signers - header.num_readonly_unsigned_accounts),
+        (False, False, header.num_readonly_unsigned_accounts),
+    )
+    flags: list[tuple[bool, Source, bool]] = []
+    for signer, writable, count in runs:
+        if not 0 <= count <= static:
+            return None
+        flags += [(signer, "static", writable)] * count
+    return flags
+
+
+def _instructions(message: Message, meta: Meta, keys: _Keys) -> list[Instruction]:
+    placed: list[tuple[int, int | UnsetType, Any]]
+    placed = [(outer, UNSET, each) for outer, each in enumerate(message.instructions)]
+    for group in meta.inner_instructions or ():
+        placed += [(group.index, index, each) for index, each in enumerate(group.instructions)]
+    return [
+        Instruction(
+            None
+            if each.accounts is None
+            else [key if type(key) is str else keys.get(key) for key in each.accounts],
+            each.data,
+            inner_index is not UNSET,
+            inner_index,
+            outer,
+            each.program_id or keys.get(each.program_id_index),
+            each.stack_height if inner_index is not UNSET else 1,
+        )
+        for outer, inner_index, each in placed
+    ]
+
+
+def _lamport_changes(meta: Meta, keys: _Keys) -> list[LamportChange] | None:
+    if len(meta.pre_balances) != len(meta.post_balances):
+        return None
+    programs = {
+        balance.account_index: balance.program_id
+        for side in (meta.pre_token_balances, meta.post_token_balances)
+        for balance in side or ()
+    }
+    return [
+        LamportChange(
+            keys.get(index), after, before, after - before, index, programs.get(index) or UNSET
+        )
+        for index, (before, after) in enumerate(
+            zip(meta.pre_balances, meta.post_balances, strict=True)
+        )
+        if before != after
+    ]
+
+
+def _tokens(meta: Meta, keys: _Keys) -> tuple[list[TokenChange] | None, list[TokenState] | None]:
+    if meta.pre_token_balances is None or meta.post_token_balances is None:
+        return None, None
+    # By mint as well: one transaction can close an account and open it again for another token.
+    pre = {(each.account_index, each.mint): each for each in meta.pre_token_balances}
+    post = {(each.account_index, each.mint): each for each in meta.post_token_balances}
+    latest = pre | post
+    changes, unchanged = [], {}
+    for held in sorted(latest):
+        index, mint = held
+        address, owner, program = keys.get(index), latest[held].owner, latest[held].program_id
+        before, after = _amount(pre.get(held)), _amount(post.get(held))
+        delta = None if before is None or after is None else after - before
+        if delta != 0:
+            amounts = _decimal(after), _decimal(before), _decimal(delta)
+            changes.append(TokenChange(address, *amounts, index, mint, owner, program))
+        elif held in post or index not in unchanged:
+            unchanged[index] = TokenState(address, owner, index, mint, "tx-time", program)
+    for change in changes:
+        unchanged.pop(change.index, None)
+    return changes, list(unchanged.values())
+
+
+def _amount(balance: TokenBalance | None) -> int | None:
+    if balance is None:
+        return 0  # The account was not yet created, or is now closed.
+    text = balance.ui_token_amount.amount
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= U64_DIGITS_MAX else None
+
+
+def _decimal(number: int | None) -> str | None:
+    return None if number is None else str(number)
