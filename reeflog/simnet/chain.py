@@ -1,0 +1,258 @@
+"""The ledger and its truth. It has no clock and no socket: time passes only in `advance`.
+
+Only submitted transactions are stored. Whether any other slot has a block, and that block's one
+filler transaction, follow from the seed, so a long quiet stretch costs nothing.
+"""
+
+import random
+import threading
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from types import EllipsisType
+from typing import Any, NamedTuple
+
+from reeflog.errors import Refused
+from reeflog.simnet import keys
+from reeflog.simnet.traffic import RENT_LAMPORTS, filler
+from reeflog.simnet.tx import Tx
+
+FINALIZE_MARGIN_SLOTS = 8
+ANNOUNCED_SLOTS_MAX = 64  # Of a longer jump, subscribers hear only the end.
+
+Subscriber = Callable[[int, list[Tx]], None]
+
+slot_of: Callable[[Tx], int] = attrgetter("slot")
+_FILLER = filler()
+
+
+class Account(NamedTuple):
+    owner: str
+    data: bytes
+    executable: bool = False
+    lamports: int = RENT_LAMPORTS
+
+
+@dataclass
+class _Index:
+    """One address's transactions, among the first `scanned` of the ledger."""
+
+    txs: list[Tx] = field(default_factory=list)
+    scanned: int = 0
+
+
+class Chain:
+    """`slot` is the confirmed tip. Hold `lock` to make several calls one step.
+
+    With `finality_lag=0`, a block is finalized as it is confirmed, as under Alpenglow.
+    """
+
+    def __init__(
+        self,
+        seed: int = 0,
+        finality_lag: int = 32,
+        first_slot: int = 1000,
+        genesis_hash: str | None = None,
+        skip_rate: float = 0.05,
+    ) -> None:
+        if not 0 <= skip_rate < 1:
+            raise Refused(f"skip_rate is {skip_rate}; give a share from 0 to less than 1")
+        self.lock = threading.RLock()
+        self.seed = seed
+        self.finality_lag = finality_lag
+        self.genesis_hash = genesis_hash or keys.address(f"genesis {seed}")
+        self.slot = first_slot
+        self.finalized_slot = max(first_slot - finality_lag, 0)
+        self._skip_rate = skip_rate
+        self._random = random.Random(f"chain {seed}")
+        self._highest_slot = first_slot  # Above `slot` only after a roll-back.
+        self._pending: dict[str, tuple[Tx, bool]] = {}
+        self._ledger: list[Tx] = []
+        self._by_signature: dict[str, Tx] = {}
+        self._indexes: defaultdict[str, _Index] = defaultdict(_Index)
+        self._abandoned: list[range] = []
+        self._accounts: dict[str, Account | None] = {}
+        self._subscribers: list[Subscriber] = []
+
+    def subscribe(self, callback: Subscriber) -> Callable[[], None]:
+        """Call back, under the lock, with each new block's slot and what is notified of it.
+
+        A phantom comes the same way. Returns the function that ends the subscription.
+        """
+
+        def unsubscribe() -> None:
+            with self.lock:
+                self._subscribers.remove(callback)
+
+        with self.lock:
+            self._subscribers.append(callback)
+        return unsubscribe
+
+    def submit(self, tx: Tx, *, notify: bool = True) -> Tx:
+        """Put a transaction into the next block."""
+        with self.lock:
+            if tx.signature in self._pending or tx.signature in self._by_signature:
+                raise Refused(
+                    f"{tx.signature} was submitted before; give each Traffic its own seed"
+                )
+            self._pending[tx.signature] = tx, notify and tx.logs is not None
+        return tx
+
+    def advance(self, slots: int = 1) -> None:
+        """Move the tip. The first slot is never skipped if transactions are waiting for it."""
+        with self.lock:
+            target = self.slot + slots
+            if slots > 0 and self._pending:
+                self._move_to(self.slot + 1)
+                self._announce(self.slot, self._land())
+            for slot in range(max(self.slot, target - ANNOUNCED_SLOTS_MAX) + 1, target + 1):
+                self._move_to(slot)
+                if self.has_block(slot):
+                    self._announce(slot, [])
+
+    def finalize(self) -> None:
+        """Advance until all that has happened so far lies some slots behind the finalized tip."""
+        with self.lock:
+            last = max(self._highest_slot, self.slot + bool(self._pending))
+            self.advance(last + FINALIZE_MARGIN_SLOTS + self.finality_lag - self.slot)
+
+    def phantom(
+        self,
+        tx: Tx,
+        slot: int | None = None,
+        err: Any = ...,
+        logs: Sequence[str] | EllipsisType | None = ...,
+    ) -> None:
+        """Notify a transaction now, whatever the ledger says of it.
+
+        The slot defaults to the one that it has or is waiting for, or else to the tip.
+        """
+        told = replace(
+            tx.content,
+            err=tx.err if err is ... else err,
+            logs=list((tx.logs if logs is ... else logs) or ()),
+        )
+        with self.lock:
+            if slot is None:
+                slot = tx.slot or self.slot + (tx.signature in self._pending)
+            self._announce(slot, [Tx(tx.signature, told, slot, tx.index)])
+
+    def fork(self, reland: float = 0.5) -> list[Tx]:
+        """Abandon the unfinalized blocks, whose slots become skipped, and return what they held.
+
+        The share `reland` of it goes into the next block.
+        """
+        with self.lock:
+            undone = self._undo_above(self.finalized_slot)
+            self._abandoned.append(range(self.finalized_slot + 1, self.slot + 1))
+            for tx in undone:
+                if self._random.random() < reland:
+                    self.submit(tx)
+            return undone
+
+    def roll_back(self, to_slot: int) -> list[Tx]:
+        """Restart the cluster at a slot, and return what is undone. Later slots are used again."""
+        with self.lock:
+            self.slot = min(self.slot, to_slot)
+            self.finalized_slot = min(self.finalized_slot, to_slot)
+            return self._undo_above(to_slot)
+
+    def truth(self, *addresses: str, since_slot: int = 0) -> list[Tx]:
+        """The finalized transactions that mention any of the addresses, or all, in chain order."""
+        with self.lock:
+            found: set[Tx] = set()
+            for txs in [self.mentioning(each) for each in addresses] or [self._ledger]:
+                found.update(_between(txs, since_slot, self.finalized_slot))
+            return sorted(found, key=attrgetter("place"))
+
+    def set_account(
+        self, address: str, owner: str = keys.PROGRAM, data: bytes = b"", executable: bool = False
+    ) -> None:
+        self._accounts[address] = Account(owner, data, executable)
+
+    def close_account(self, address: str) -> None:
+        self._accounts[address] = None
+
+    def account(self, address: str) -> Account | None:
+        return self._accounts.get(address, Account(keys.PROGRAM, keys.digest(address, 128)))
+
+    # What a node reads. The caller holds the lock.
+
+    def mentioning(self, address: str) -> list[Tx]:
+        """An address's index, oldest first. It is kept only for addresses that are asked for."""
+        index = self._indexes[address]
+        index.txs += (tx for tx in self._ledger[index.scanned :] if address in tx.content.keys)
+        index.scanned = len(self._ledger)
+        return index.txs
+
+    def find(self, signature: str) -> Tx | None:
+        if tx := self._by_signature.get(signature):
+            return tx
+        slot = int.from_bytes((keys.decode(signature, keys.SIGNATURE_BYTES) or b"")[-8:])
+        if self.has_block(slot) and (tx := self._filler(slot)).signature == signature:
+            return tx
+        return None
+
+    def has_block(self, slot: int) -> bool:
+        if slot > self.slot:
+            return False
+        forks = bisect_right(self._abandoned, slot, key=attrgetter("start"))
+        if forks and slot in self._abandoned[forks - 1]:
+            return False
+        luck = int.from_bytes(keys.digest(f"skip {self.seed} {slot}", 4)) / 2**32
+        return luck >= self._skip_rate or slot == 0 or bool(_between(self._ledger, slot, slot))
+
+    def block(self, slot: int) -> list[Tx]:
+        """The transactions of a slot that has a block."""
+        return [self._filler(slot), *_between(self._ledger, slot, slot)]
+
+    def parent(self, slot: int) -> int:
+        return next((each for each in reversed(range(slot)) if self.has_block(each)), 0)
+
+    def _filler(self, slot: int) -> Tx:
+        # The signature ends in its slot, which lets `find` know it without a record.
+        prefix = keys.digest(f"filler {self.seed} {slot}", keys.SIGNATURE_BYTES - 8)
+        return Tx(keys.base58(prefix + slot.to_bytes(8)), _FILLER, slot)
+
+    def _move_to(self, slot: int) -> None:
+        self.slot = slot
+        self.finalized_slot = max(self.finalized_slot, slot - self.finality_lag)
+        self._highest_slot = max(self._highest_slot, slot)
+
+    def _land(self) -> list[Tx]:
+        """Make the tip's block of the pending transactions, and return those to notify."""
+        pending, self._pending = self._pending.values(), {}
+        for index, (tx, _) in enumerate(pending, 1):
+            tx.slot, tx.index = self.slot, index
+            self._ledger.append(tx)
+            self._by_signature[tx.signature] = tx
+        return [tx for tx, notify in pending if notify]
+
+    def _announce(self, slot: int, txs: list[Tx]) -> None:
+        for callback in tuple(self._subscribers):
+            callback(slot, txs)
+
+    def _undo_above(self, slot: int) -> list[Tx]:
+        kept = bisect_right(self._ledger, slot, key=slot_of)
+        undone = self._ledger[kept:]
+        del self._ledger[kept:]
+        for index in self._indexes.values():
+            del index.txs[bisect_right(index.txs, slot, key=slot_of) :]
+            index.scanned = min(index.scanned, kept)
+        for tx in undone:
+            del self._by_signature[tx.signature]
+            tx.slot = None
+        self._abandoned = [
+            range(each.start, min(each.stop, slot + 1))
+            for each in self._abandoned
+            if each.start <= slot
+        ]
+        return undone
+
+
+def _between(txs: list[Tx], first_slot: int, last_slot: int) -> list[Tx]:
+    return txs[
+        bisect_left(txs, first_slot, key=slot_of) : bisect_right(txs, last_slot, key=slot_of)
+    ]

@@ -1,0 +1,42 @@
+"""Made-up addresses, hashes and signatures. Nothing here is signed."""
+
+import hashlib
+
+import based58
+
+ADDRESS_BYTES = 32
+SIGNATURE_BYTES = 64
+
+
+def base58(data: bytes) -> str:
+    return based58.b58encode(data).decode()
+
+
+def decode(text: str, size: int) -> bytes | None:
+    """The bytes of a key, or None unless it is base58 of that size."""
+    if len(text) > 2 * size:
+        return None
+    try:
+        data = based58.b58decode(text.encode())
+    except ValueError:
+        return None
+    return data if len(data) == size else None
+
+
+def digest(label: str, size: int) -> bytes:
+    return hashlib.shake_128(label.encode()).digest(size)
+
+
+def address(label: str) -> str:
+    """A valid address, always the same for one label."""
+    return base58(digest(label, ADDRESS_BYTES))
+
+
+def signature(label: str) -> str:
+    return base58(digest(label, SIGNATURE_BYTES))
+
+
+PROGRAM = address("program")
+SYSTEM_PROGRAM = "1" * 32
+TOKEN_PROGRAM = "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA"
+NULL_SIGNATURE = "1" * 64

@@ -1,0 +1,296 @@
+"""The answer to each RPC method, as a node with a given view of the chain would give it."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any, Literal
+
+import msgspec
+
+from reeflog.simnet import keys
+from reeflog.simnet.chain import Chain, slot_of
+from reeflog.simnet.faults import Faults
+from reeflog.simnet.jsonrpc import Call, CallError, Commitment, Count, param, require_key
+from reeflog.simnet.tx import Json, Tx, block_time, status
+
+PAGE_ROWS_MAX = 1000
+STATUSES_MAX = 256
+ACCOUNTS_MAX = 100
+BLOCKS_SPAN_MAX = 500_000
+STATUS_CACHE_SLOTS = 300
+
+_place = attrgetter("place")
+
+
+class _Slice(msgspec.Struct):
+    offset: Count
+    length: Count
+
+
+class _Config(msgspec.Struct, rename="camel"):
+    """The options of every method. Like a real node, each ignores those that are not its own."""
+
+    commitment: Commitment | None = None
+    min_context_slot: Count | None = None
+    encoding: str | None = None
+    max_supported_transaction_version: Count | None = None
+    limit: Count | None = None
+    before: str | None = None
+    until: str | None = None
+    search_transaction_history: bool = False
+    transaction_details: Literal["full", "signatures", "none"] | None = None
+    rewards: bool | None = None
+    data_slice: _Slice | None = None
+
+
+@dataclass
+class View:
+    """The chain as seen for one call, by a node that may be behind."""
+
+    chain: Chain
+    faults: Faults
+    lag_slots: int
+
+    @property
+    def confirmed(self) -> int:
+        return max(self.chain.slot - self.lag_slots, 0)
+
+    @property
+    def finalized(self) -> int:
+        return max(self.chain.finalized_slot - self.lag_slots, 0)
+
+    def tip(self, config: _Config) -> int:
+        return self.finalized if config.commitment in (None, "finalized") else self.confirmed
+
+    def history_tip(self, config: _Config) -> int:
+        if config.commitment == "processed":
+            raise CallError(-32602, "Method does not support commitment below `confirmed`")
+        return self.tip(config)
+
+    def find(self, signature: str, tip: int) -> Tx | None:
+        tx = self.chain.find(signature)
+        if tx is None:
+            require_key(signature, keys.SIGNATURE_BYTES)
+        return tx if tx and self.faults.first_available_slot <= slot_of(tx) <= tip else None
+
+    def level(self, tx: Tx) -> str:
+        return "finalized" if slot_of(tx) <= self.finalized else "confirmed"
+
+    def encode(self, tx: Tx, config: _Config, **fields: Any) -> msgspec.Raw:
+        asked = config.max_supported_transaction_version
+        served = self.faults.max_version
+        if isinstance(version := tx.version, int) and (
+            asked is None or version > asked or (served is not None and version > served)
+        ):
+            raise CallError(
+                -32015,
+                f"Transaction version ({version}) is not supported by the requesting client. "
+                "Please try the request again with the following configuration parameter: "
+                f'"maxSupportedTransactionVersion": {version}',
+            )
+        return msgspec.Raw(tx.encode(versioned=asked is not None, **fields))
+
+    def whereabouts(self, tx: Tx) -> Json:
+        fields = tx.whereabouts()
+        if self.faults.old_dialect:
+            del fields["transactionIndex"]
+        return fields
+
+
+def _reached(tip: int, config: _Config) -> int:
+    if tip < (config.min_context_slot or 0):
+        raise CallError(-32016, data={"contextSlot": tip})
+    return tip
+
+
+def _require_encoding(config: _Config, served: str) -> None:
+    if config.encoding not in (None, served):
+        raise CallError(-32602, f"Invalid params: the simulated node encodes only as {served}")
+
+
+def _keys(call: Call, most: int) -> list[str]:
+    given = param(call, 0, list[str])
+    if len(given) > most:
+        raise CallError(-32602, f"Too many inputs provided; max {most}")
+    return given
+
+
+def get_slot(view: View, call: Call) -> int:
+    config = param(call, 0, _Config, {})
+    return _reached(view.tip(config), config)
+
+
+def get_signatures_for_address(view: View, call: Call) -> list[Json]:
+    address = require_key(param(call, 0, str), keys.ADDRESS_BYTES)
+    config = param(call, 1, _Config, {})
+    limit = PAGE_ROWS_MAX if config.limit is None else config.limit
+    if not 1 <= limit <= PAGE_ROWS_MAX:
+        raise CallError(-32602, f"Invalid limit; max {PAGE_ROWS_MAX}")
+    tip = _reached(view.history_tip(config), config)
+
+    txs = view.chain.mentioning(address)
+    start = bisect_left(txs, view.faults.first_available_slot, key=slot_of)
+    stop = bisect_right(txs, tip, key=slot_of)
+    if config.before is not None:
+        anchor = _anchor(view, config.before, tip)
+        stop = bisect_left(txs, anchor.place, key=_place) if anchor else 0
+    if config.until is not None and (anchor := _anchor(view, config.until, tip)):
+        start = bisect_right(txs, anchor.place, key=_place)
+    return [
+        {
+            "signature": tx.signature,
+            "err": tx.err,
+            "memo": None,
+            "confirmationStatus": view.level(tx),
+            **view.whereabouts(tx),
+        }
+        for tx in _page(txs, range(start, stop), limit, view.faults)
+    ]
+
+
+def _anchor(view: View, signature: str, tip: int) -> Tx | None:
+    tx = view.find(signature, tip)
+    if tx is None and not view.faults.old_dialect:
+        raise CallError(-32020, f"Transaction {signature} not found")
+    return tx
+
+
+def _page(txs: list[Tx], window: range, limit: int, faults: Faults) -> list[Tx]:
+    page: list[Tx] = []
+    lost_a_row = False
+    for position in reversed(window):
+        if len(page) == limit:
+            break
+        if faults.holes and faults.in_hole(slot_of(txs[position])):
+            lost_a_row = True
+        else:
+            page.append(txs[position])
+    if lost_a_row and faults.holes_times:
+        faults.holes_times -= 1
+    return page
+
+
+def get_signature_statuses(view: View, call: Call) -> Json:
+    signatures = _keys(call, STATUSES_MAX)
+    config = param(call, 1, _Config, {})
+    oldest = 0 if config.search_transaction_history else view.finalized - STATUS_CACHE_SLOTS
+
+    def status_of(signature: str) -> Json | None:
+        tx = view.find(signature, view.confirmed)
+        if tx is None or slot_of(tx) < oldest or view.faults.archive_down:
+            return None
+        level = view.level(tx)
+        return {
+            "slot": tx.slot,
+            "confirmations": None if level == "finalized" else view.confirmed - slot_of(tx),
+            "err": tx.err,
+            "status": status(tx.err),
+            "confirmationStatus": level,
+        }
+
+    return {"context": {"slot": view.confirmed}, "value": [status_of(each) for each in signatures]}
+
+
+def get_transaction(view: View, call: Call) -> msgspec.Raw | None:
+    config = param(call, 1, _Config, {})
+    _require_encoding(config, "json")
+    tip = view.history_tip(config)
+    if not view.faults.old_dialect:
+        _reached(tip, config)
+    tx = view.find(param(call, 0, str), min(tip, view.confirmed - view.faults.null_for_slots))
+    if tx is None or view.faults.archive_down:
+        return None
+    return view.encode(tx, config, **view.whereabouts(tx))
+
+
+def get_block(view: View, call: Call) -> Json | None:
+    chain, faults = view.chain, view.faults
+    slot = param(call, 0, int)
+    config = param(call, 1, _Config, {})
+    _require_encoding(config, "json")
+    tip = view.history_tip(config)
+    if slot in faults.hidden_blocks:
+        if (code := faults.hidden_blocks[slot]) is None:
+            return None
+        raise CallError(code)
+    if slot < faults.first_available_slot:
+        first = f"First available block: {faults.first_available_slot}"
+        raise CallError(-32001, f"Block {slot} cleaned up, does not exist on node. {first}")
+    if slot > tip or not chain.has_block(slot):
+        if slot > view.finalized:
+            raise CallError(-32004, f"Block not available for slot {slot}")
+        cause = "or missing due to ledger jump to recent snapshot"
+        raise CallError(-32007, f"Slot {slot} was skipped, {cause}")
+
+    parent = chain.parent(slot)
+    block: Json = {
+        "blockhash": keys.address(f"block {chain.seed} {slot}"),
+        "previousBlockhash": keys.address(f"block {chain.seed} {parent}"),
+        "parentSlot": parent,
+        "blockTime": block_time(slot),
+        "blockHeight": None,
+    }
+    if config.rewards is not False:
+        block["rewards"] = []
+    if config.transaction_details == "signatures":
+        block["signatures"] = [tx.signature for tx in chain.block(slot)]
+    elif config.transaction_details != "none":
+        block["transactions"] = [view.encode(tx, config) for tx in chain.block(slot)]
+    return block
+
+
+def get_blocks(view: View, call: Call) -> list[int]:
+    first = param(call, 0, int)
+    # The last slot may be left out, and the options then take its place.
+    open_ended = any(isinstance(each, dict) for each in (call.params or [])[1:2])
+    tip = view.history_tip(param(call, 1 if open_ended else 2, _Config, {}))
+    last = first + BLOCKS_SPAN_MAX
+    last = min(tip, last if open_ended else param(call, 1, int, last))
+    if last - first > BLOCKS_SPAN_MAX:
+        raise CallError(-32602, f"Slot range too large; max {BLOCKS_SPAN_MAX}")
+    slots = range(max(first, view.faults.first_available_slot), last + 1)
+    return [slot for slot in slots if view.chain.has_block(slot)]
+
+
+def get_multiple_accounts(view: View, call: Call) -> Json:
+    addresses = _keys(call, ACCOUNTS_MAX)
+    config = param(call, 1, _Config, {})
+    _require_encoding(config, "base64")
+    tip = _reached(view.tip(config), config)
+    cut = config.data_slice
+
+    def describe(address: str) -> Json | None:
+        account = view.chain.account(require_key(address, keys.ADDRESS_BYTES))
+        if account is None:
+            return None
+        data = account.data[cut.offset : cut.offset + cut.length] if cut else account.data
+        return {
+            "lamports": account.lamports,
+            "owner": account.owner,
+            "executable": account.executable,
+            "rentEpoch": 2**64 - 1,
+            "space": len(account.data),
+            "data": [data, "base64"],
+        }
+
+    return {"context": {"slot": tip}, "value": [describe(each) for each in addresses]}
+
+
+def get_version(view: View, call: Call) -> Json:
+    return {"solana-core": "3.1.0" if view.faults.old_dialect else "4.4.0", "feature-set": 0}
+
+
+METHODS: dict[str, Callable[[View, Call], Any]] = {
+    "getBlock": get_block,
+    "getBlocks": get_blocks,
+    "getFirstAvailableBlock": lambda view, _: view.faults.first_available_slot,
+    "getGenesisHash": lambda view, _: view.chain.genesis_hash,
+    "getHealth": lambda *_: "ok",
+    "getMultipleAccounts": get_multiple_accounts,
+    "getSignatureStatuses": get_signature_statuses,
+    "getSignaturesForAddress": get_signatures_for_address,
+    "getSlot": get_slot,
+    "getTransaction": get_transaction,
+    "getVersion": get_version,
+}
