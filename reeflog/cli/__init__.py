@@ -1,1 +1,63 @@
-"""The reeflog command."""
+"""The `reeflog` command. Only here do errors become exit codes."""
+
+import os
+import sys
+
+import click
+
+from reeflog import __version__
+from reeflog.cli.output import note
+from reeflog.cli.parsing import Group
+from reeflog.errors import ReeflogError
+
+# A command's module is imported when it is run, so `tail` never pays for requests or ZeroMQ.
+MODULE_OF = {
+    "init": "journal",
+    "status": "journal",
+    "address": "addresses",
+    "start": "daemon",
+    "service": "daemon",
+    "watch": "watch",
+    "tail": "tail",
+    "reorg": "reorg",
+    "seal": "repairs",
+    "verify": "repairs",
+    "repair": "repairs",
+    "hydrate": "repairs",
+    "webhook": "webhook",
+    "log": "log",
+    "health": "health",
+    "top": "top",
+    "prune": "storage",
+    "backup": "storage",
+    "restore": "storage",
+    "relay": "relay",
+    "demo": "demo",
+    "simnet": "simnet",
+}
+
+
+@click.group(cls=Group, module_of=MODULE_OF)
+@click.version_option(__version__, message="reeflog %(version)s")
+def reeflog() -> None:
+    """A durable mailbox for a Solana program's transactions.
+
+    Exit codes: 0 done; 1 refused; 2 the journal could not be written; 3 incomplete or held;
+    64 no such command.
+    """
+
+
+def main() -> None:
+    try:
+        sys.exit(reeflog.main(prog_name="reeflog", standalone_mode=False))
+    except ReeflogError as error:
+        note(f"error: {error}")
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        note(f"error: {error.format_message()}")
+        sys.exit(1)
+    except click.Abort:
+        sys.exit(130)
+    except OSError as error:
+        note(f"error: {error}")
+        os._exit(1)  # If it was stdout that failed, flushing it on the way out would fail again.

@@ -1,0 +1,3 @@
+from reeflog.cli import main
+
+main()

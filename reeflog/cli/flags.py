@@ -1,0 +1,131 @@
+"""The kinds of value that flags take, and the flags that several commands share."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+import click
+
+from reeflog import urls
+from reeflog.errors import Refused
+from reeflog.settings import COUNT_MAX, DEFAULT_DB, HYDRATORS_MAX, SECONDS_MAX, Options
+from reeflog.solana.keys import is_address
+from reeflog.text import quote
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _refuse(param: click.Parameter | None, shown: str, problem: str) -> NoReturn:
+    name = param.opts[0] if isinstance(param, click.Option) else "argument"
+    raise Refused(f"{name} {quote(shown)} {problem}")
+
+
+class Whole(click.ParamType[int]):
+    name = "n"
+
+    def __init__(self, least: int, most: int) -> None:
+        self._range = range(least, most + 1)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        text = str(value)
+        if not re.fullmatch("[0-9]{1,30}", text) or int(text) not in self._range:
+            bounds = f"from {self._range[0]} to {self._range[-1]}"
+            _refuse(param, urls.mask(text), f"is not valid; give a whole number {bounds}")
+        return int(text)
+
+
+class _Address(click.ParamType[str]):
+    name = "address"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not is_address(value):
+            _refuse(param, urls.mask(value), "is not an address; give 32 bytes in base58")
+        return str(value)
+
+
+class Url(click.ParamType[str]):
+    name = "url"
+
+    def __init__(self, schemes: tuple[str, ...]) -> None:
+        self._schemes = schemes
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        try:
+            return urls.check(value, self._schemes)
+        except ValueError as error:
+            _refuse(param, urls.redact(value), f"cannot be dialled: {error}")
+
+
+COUNT = Whole(0, COUNT_MAX)
+SECONDS = Whole(0, SECONDS_MAX)
+SLOT = Whole(0, 2**62)
+ADDRESS = _Address()
+HTTP_URL = Url(urls.HTTP)
+WS_URL = Url(urls.WEBSOCKET)
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            option(command)
+        return command
+
+    return decorate
+
+
+def _db(default: str | None) -> Callable[[F], F]:
+    text = f"The journal (or REEFLOG_DB).  [default: {DEFAULT_DB}]"
+    return click.option("--db", envvar="REEFLOG_DB", default=default, metavar="FILE", help=text)
+
+
+def _setting(flag: str, kind: click.ParamType[Any], text: str) -> Callable[[F], F]:
+    """It has no default here, so that the settings file shows through when it is not given."""
+    default = getattr(Options(), flag.lstrip("-").replace("-", "_"))
+    return click.option(flag, type=kind, help=f"{text}  [default: {default}]")
+
+
+program_option = click.option(
+    "--program", type=ADDRESS, help="Refuse unless the journal watches this address."
+)
+db_option = together(_db(DEFAULT_DB), program_option)
+
+# These give keyword arguments for `load_settings`.
+rpc_options = together(
+    _db(None),
+    program_option,
+    click.option("--rpc", type=HTTP_URL, help="The node.  [default: public mainnet]"),
+    click.option(
+        "--settings",
+        "path",
+        envvar="REEFLOG_SETTINGS",
+        metavar="FILE",
+        help="A TOML file of endpoints and defaults (or REEFLOG_SETTINGS).",
+    ),
+)
+content_options = together(
+    click.option("--accounts", is_flag=True, help="Fetch every event's envelope."),
+    click.option("--owners", is_flag=True, help="Also fetch the owner of each account."),
+    click.option("--account-data", is_flag=True, help="Also fetch each account's bytes."),
+)
+start_options = together(
+    rpc_options,
+    click.option("--ws", type=WS_URL, help="The socket.  [default: derived from --rpc]"),
+    click.option("--grpc", type=HTTP_URL, help="Yellowstone; token in REEFLOG_GRPC_TOKEN."),
+    click.option("--seconds", type=SECONDS, help="Stop after this long.  [default: never]"),
+    _setting("--drain-seconds", SECONDS, "How long a stop may wait for work in flight."),
+    _setting("--repair-every", SECONDS, "Seconds between audits of the live edge."),
+    _setting("--repair-pages", COUNT, "Pages of one audit before it yields to newer slots."),
+    _setting("--repair-lookback", COUNT, "Proven slots that each audit reads again."),
+    _setting("--payload-limit", COUNT, "Payloads queued at once; 0 leaves them to `hydrate`."),
+    _setting("--seal-every", SECONDS, "Seconds between passes of the sealer."),
+    _setting("--reorg-every", SECONDS, "Seconds between checks for a rollback."),
+    _setting("--reorg-limit", COUNT, "Events that one check asks about."),
+    _setting("--reorg-lookback", COUNT, "Slots that one check looks back."),
+    _setting("--hydrators", Whole(0, HYDRATORS_MAX), "Hydrator processes."),
+    content_options,
+    click.option("--webhook-config", metavar="FILE", help="Push to these targets."),
+    _setting("--webhook-every", SECONDS, "The longest wait between pushes, in seconds."),
+    _setting("--webhook-limit", COUNT, "Items in one push to one target."),
+    click.option("--event-log", metavar="FILE", help="[default: <db>.events.log]"),
+    click.option("--listen", metavar="HOST:PORT", help="Serve /metrics and /healthz."),
+)

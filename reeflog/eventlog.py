@@ -1,0 +1,49 @@
+"""The event log file. Only the holder of the writer lock appends to it."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from logging.handlers import RotatingFileHandler
+from typing import Any
+
+from reeflog.errors import Refused
+from reeflog.events import describe, off_event, on_event
+
+ROTATE_AT_BYTES = 32 * 2**20
+ROTATED_FILES_KEPT = 5
+
+
+def default_path(db_path: str) -> str:
+    return f"{db_path}.events.log"
+
+
+def format_line(name: str, fields: Mapping[str, Any]) -> str:
+    stamp = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return f"{stamp} [event] {describe(name, fields)}"
+
+
+@contextmanager
+def writing_to(path: str) -> Iterator[None]:
+    try:
+        file = _File(path, maxBytes=ROTATE_AT_BYTES, backupCount=ROTATED_FILES_KEPT)
+    except OSError as error:
+        raise Refused(
+            f"cannot write the event log {path}: {error.strerror}; give --event-log another path"
+        ) from None
+
+    def write(name: str, fields: Mapping[str, Any]) -> None:
+        file.emit(logging.makeLogRecord({"msg": format_line(name, fields)}))
+
+    on_event(write)
+    try:
+        yield
+    finally:
+        off_event(write)
+        with suppress(OSError):
+            file.close()
+
+
+class _File(RotatingFileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk loses lines and nothing else. The journal reports it on stderr."""
