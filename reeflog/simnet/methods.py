@@ -116,6 +116,13 @@ def _keys(call: Call, most: int) -> list[str]:
     return given
 
 
+def _slot(call: Call, position: int, default: int | None = None) -> int:
+    slot = param(call, position, int, default)
+    if slot < 0:
+        raise CallError(-32602, "Invalid params: a slot cannot be negative")
+    return slot
+
+
 def get_slot(view: View, call: Call) -> int:
     config = param(call, 0, _Config, {})
     return _reached(view.tip(config), config)
@@ -206,7 +213,7 @@ def get_transaction(view: View, call: Call) -> msgspec.Raw | None:
 
 def get_block(view: View, call: Call) -> Json | None:
     chain, faults = view.chain, view.faults
-    slot = param(call, 0, int)
+    slot = _slot(call, 0)
     config = param(call, 1, _Config, {})
     _require_encoding(config, "json")
     tip = view.history_tip(config)
@@ -241,12 +248,12 @@ def get_block(view: View, call: Call) -> Json | None:
 
 
 def get_blocks(view: View, call: Call) -> list[int]:
-    first = param(call, 0, int)
+    first = _slot(call, 0)
     # The last slot may be left out, and the options then take its place.
     open_ended = any(isinstance(each, dict) for each in (call.params or [])[1:2])
     tip = view.history_tip(param(call, 1 if open_ended else 2, _Config, {}))
     last = first + BLOCKS_SPAN_MAX
-    last = min(tip, last if open_ended else param(call, 1, int, last))
+    last = min(tip, last if open_ended else _slot(call, 1, last))
     if last - first > BLOCKS_SPAN_MAX:
         raise CallError(-32602, f"Slot range too large; max {BLOCKS_SPAN_MAX}")
     slots = range(max(first, view.faults.first_available_slot), last + 1)

@@ -276,7 +276,7 @@ def filler() -> Content:
         "recentBlockhash": address("filler's blockhash"),
         "instructions": [_instruction(_Call(program, [payer], b"", 1), [payer, program])],
     }
-    meta = {
+    meta: Json = {
         "err": None,
         "status": status(None),
         "fee": FEE_LAMPORTS,
