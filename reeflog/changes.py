@@ -1,0 +1,67 @@
+"""Events and retractions as one stream.
+
+Retractions cannot simply be merged in by id: they are not in the order of their events, so one
+that waits for its event would hold up another that must precede a replacement. Instead, a position
+means that the consumer has had every event up to `seq`, and of those events every retraction up to
+`reorg_id`. Each read keeps that true, within one snapshot:
+
+1. New retractions of events that the consumer has had go first. The others are passed over.
+2. Only when there are no more do events follow, each with its retraction, if any, right behind it.
+
+So no event ever overtakes a retraction that the journal held when the event was read. That covers
+a replacement, and a dropped signature that comes back, without having to recognise either.
+"""
+
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import NamedTuple
+
+from reeflog.client_rows import Event, Retraction, decode_event, decode_retraction
+from reeflog.feed import Batch, Cursor
+from reeflog.journal.database import storage_errors
+from reeflog.journal.reader import Reader, View
+from reeflog.journal.rows import retraction_json
+
+
+class Position(NamedTuple):
+    seq: int
+    reorg_id: int
+
+
+class PairedCursor(NamedTuple):
+    events: Cursor[int]
+    reorgs: Cursor[int]
+
+    def read(self) -> Position | None:
+        seq, reorg_id = self.events.read(), self.reorgs.read()
+        return None if seq is None else Position(seq, reorg_id or 0)
+
+    def write(self, position: Position) -> None:
+        # In this order, a crash between the two leaves a true position: the events come again,
+        # with their retractions. In the other, a retraction could come again after its replacement.
+        self.reorgs.write(position.reorg_id)
+        self.events.write(position.seq)
+
+
+def read_changes(
+    reader: Reader, after: Position | None, limit: int, view: View
+) -> Batch[Event | Retraction, Position]:
+    with storage_errors(reader.db.path), reader.db:
+        after = after or Position(reader.first("events"), reader.first("reorgs"))
+        news = reader.read("reorgs", after.reorg_id, limit, view)
+        retractions = (decode_retraction(row.json) for row in news.rows)
+        rows: list[Event | Retraction] = [each for each in retractions if each.seq <= after.seq]
+        if news.cursor < reader.last("reorgs"):
+            return Batch(rows, after, Position(after.seq, news.cursor))
+        page = reader.read("events", after.seq, limit, view)
+        # A filter never hides a retraction: it may have passed the event when less was known.
+        behind = _retractions_of(reader, page.after, page.cursor)
+        events = [decode_event(row.json) for row in page.rows]
+        rows += sorted([*events, *behind], key=attrgetter("seq"))  # Stable, so the event leads.
+        return Batch(rows, after, Position(page.cursor, news.cursor), page.hold, page.skipped)
+
+
+def _retractions_of(reader: Reader, after_seq: int, last_seq: int) -> Iterator[Retraction]:
+    sql = "SELECT * FROM retractions WHERE seq > ? AND seq <= ?"
+    for stored in reader.db.rows(sql, after_seq, last_seq):
+        yield decode_retraction(retraction_json(stored))
