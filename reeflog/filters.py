@@ -77,7 +77,7 @@ def _may_have_logged(row: dict[str, Any], text: str) -> bool:
 
 def _may_have_emitted(row: dict[str, Any], names: tuple[str, ...]) -> bool:
     match row.get("decoded"):
-        case {"events": [*events], **rest}:
+        case {"events": [*events], **rest} if all(isinstance(each, dict) for each in events):
             named = any(event.get("name") in names for event in events)
             return named or not rest.get("events_complete", True)
     return True

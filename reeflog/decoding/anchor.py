@@ -3,11 +3,11 @@
 from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import based58
 
-from reeflog.decoding.borsh import Cursor, Undecodable
+from reeflog.decoding.borsh import Cursor, EndsEarly, Undecodable
 from reeflog.decoding.calls import DataLine, trace, with_callers
 from reeflog.decoding.idl import Idl, Layout, Role
 
@@ -17,7 +17,8 @@ EVENT_TAG = bytes.fromhex("e445a52e51cb9a1d")
 DATA_MAX_CHARS = 14_000
 
 _Object = dict[str, Any]
-State = Literal["decoded", "extra_bytes", "undecodable", "unknown"]
+# From the best fit to the worst.
+State = Literal["decoded", "extra_bytes", "missing_fields", "undecodable", "unknown"]
 
 
 class _Reading(NamedTuple):
@@ -72,13 +73,13 @@ class AnchorDecoder:
         called, instructions, callers_known = self._calls(envelope)
         inner_known = bool(envelope and envelope["inner_known"])
         # Without the inner instructions, whole logs still show whether one could hold an event.
-        has_called = callers_known if inner_known else logged.self_callers.isdisjoint(self._events)
+        calls_seen = callers_known if inner_known else logged.self_callers.isdisjoint(self._events)
         happened = row["err"] is None and row.get("seal") != "reverted"
         for item in (*events, *called, *instructions):
             item["happened"] = happened
         return {
             "events": events + called,
-            "events_complete": logged.whole and has_called,
+            "events_complete": logged.whole and calls_seen,
             "instructions": instructions,
             "instructions_complete": inner_known,
         }
@@ -129,16 +130,18 @@ def _read(layout: Layout, data: bytes) -> _Reading:
     cursor = Cursor(data, len(layout.discriminator))
     try:
         values = layout.read(cursor)
+    except EndsEarly as error:
+        return _Reading("missing_fields", str(error), data, layout, error.values)
     except Undecodable as error:
         return _Reading("undecodable", str(error), data, layout)
     if extra := len(data) - cursor.offset:
-        return _Reading("extra_bytes", f"{extra} bytes follow the last field", data, layout, values)
+        return _Reading("extra_bytes", f"bytes after the last field: {extra}", data, layout, values)
     return _Reading("decoded", None, None, layout, values)
 
 
-def _misfit(reading: _Reading, accounts: int) -> tuple[bool, bool, bool]:
+def _misfit(reading: _Reading, accounts: int) -> tuple[int, bool]:
     roles = reading.layout.roles if reading.layout else ()
-    return reading.state == "undecodable", reading.state != "decoded", not _filled(roles, accounts)
+    return get_args(State).index(reading.state), not _filled(roles, accounts)
 
 
 def _filled(roles: tuple[Role, ...], accounts: int) -> bool:

@@ -26,6 +26,14 @@ class Undecodable(Exception):
         return f"{'.'.join(self.path)}: {self.reason}" if self.path else self.reason
 
 
+class EndsEarly(Undecodable):
+    """The bytes end just between two fields of the outermost struct."""
+
+    def __init__(self, next_field: str, values: dict[str, Any]) -> None:
+        super().__init__(f"the bytes end before {next_field}")
+        self.values = values
+
+
 class Cursor:
     __slots__ = ("data", "depth", "offset", "values")
 
@@ -61,11 +69,15 @@ Read = Callable[[Cursor], Any]
 def record(fields: Sequence[tuple[str, Read]]) -> Read:
     def read(cursor: Cursor) -> Any:
         cursor.enter(len(fields))
-        values = {}
+        outermost = cursor.depth == 1
+        values: dict[str, Any] = {}
         for name, field in fields:
+            start = cursor.offset
             try:
                 values[name] = field(cursor)
             except Undecodable as error:
+                if outermost and values and start == len(cursor.data):
+                    raise EndsEarly(name, values) from None
                 error.path.insert(0, name)
                 raise
         return cursor.leave(values)

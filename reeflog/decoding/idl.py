@@ -82,13 +82,14 @@ def read_idl(path: str | os.PathLike[str], program: str | None) -> Idl:
     """`program` is used only if the file names no address."""
     document = read_json(os.fspath(path), "IDL", IDL_MAX_BYTES)
     try:
-        file = msgspec.convert(document, _File)
+        # Encoding refuses text that is not Unicode, which would otherwise fail in a row.
+        file = msgspec.json.decode(msgspec.json.encode(document), type=_File)
         types = Types([*(file.types or ()), *(file.accounts or ())])
         events = [_event(each, types) for each in file.events or ()]
         instructions = [layout for each in file.instructions for layout in _layouts(each, types)]
         for layouts in (events, instructions):
             refuse_repeats("discriminator", (each.discriminator.hex() for each in layouts))
-    except (msgspec.ValidationError, BadIdl) as error:
+    except (msgspec.ValidationError, UnicodeError, BadIdl) as error:
         raise Refused(
             f"{path} is not a usable Anchor IDL: {error}; give the file that `anchor build` "
             "or `anchor idl fetch` writes"

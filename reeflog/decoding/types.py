@@ -59,7 +59,7 @@ class Types:
 
     def fields(self, fields: list[Any], scope: _Scope) -> Read:
         """Named fields read as an object, and bare types as a list."""
-        if not all(isinstance(field, dict) and "name" in field for field in fields):
+        if fields and not any(isinstance(field, dict) and "name" in field for field in fields):
             return borsh.sequence([self._type(field, scope) for field in fields])
         named = [self._field(field, scope) for field in fields]
         refuse_repeats("field", (name for name, _ in named))
