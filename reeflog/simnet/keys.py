@@ -7,6 +7,8 @@ import based58
 ADDRESS_BYTES = 32
 SIGNATURE_BYTES = 64
 
+_DIGIT_OF_BYTE = (b"123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz" * 5)[:256]
+
 
 def base58(data: bytes) -> str:
     return based58.b58encode(data).decode()
@@ -33,7 +35,9 @@ def address(label: str) -> str:
 
 
 def signature(label: str) -> str:
-    return base58(digest(label, SIGNATURE_BYTES))
+    # Drawing the digits is far cheaper than encoding. Any 88 that start with 2 to 4 are 64 bytes.
+    luck = digest(label, 88)
+    return "234"[luck[0] % 3] + luck[1:].translate(_DIGIT_OF_BYTE).decode()
 
 
 PROGRAM = address("program")

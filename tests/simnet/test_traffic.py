@@ -2,6 +2,7 @@ import gzip
 import json
 
 import pytest
+from solders.signature import Signature
 
 from reeflog.errors import Refused
 from reeflog.simnet import PROGRAM, Replay, Ticker, address, load_recorded
@@ -59,8 +60,8 @@ def test_a_replay_plays_each_match_once(chain, traffic):
 
 def test_a_cycle_shares_its_bytes_under_fresh_signatures(traffic):
     replay = Replay([traffic.make().result(), traffic.make().result()], cycle=True)
-    txs = [replay.next() for _ in range(7)]
-    assert len({tx.signature for tx in txs}) == 7
+    txs = [replay.next() for _ in range(500)]
+    assert len({Signature.from_string(tx.signature) for tx in txs}) == 500
     assert txs[0].content is txs[6].content
     assert txs[6].result()["transaction"]["signatures"] == [txs[6].signature]
     assert Replay([], cycle=True).next() is None
