@@ -27,6 +27,7 @@ _HOUR_MS = 3_600_000
 @click.option(
     "--port", type=Whole(0, 65534), default=8899, help="The socket takes the next; 0 is any two."
 )
+@click.option("--grpc-port", type=Whole(0, 65535), help="Serve Yellowstone gRPC too; 0 is any.")
 @click.option("--program", type=ADDRESS, help="The program.  [default: a made-up one]")
 @click.option("--replay", metavar="FILE", help="Play recorded getTransaction results.")
 @click.option("--cycle", is_flag=True, help="Repeat the recording under fresh signatures.")
@@ -43,6 +44,7 @@ _HOUR_MS = 3_600_000
 @click.option("--truth", metavar="FILE", help="On exit, write the finalized transactions here.")
 def simnet(
     port: int,
+    grpc_port: int | None,
     program: str | None,
     replay: str | None,
     cycle: bool,
@@ -58,7 +60,7 @@ def simnet(
 ) -> None:
     """Run a simulated Solana node on 127.0.0.1, to test against.
 
-    The first line of output is a JSON object with its program and its two URLs.
+    The first line of output is a JSON object with its program and its URLs.
     """
     if cycle and replay is None:
         raise Refused("--cycle has nothing to repeat; add --replay FILE")
@@ -82,11 +84,13 @@ def simnet(
 
     with ExitStack() as stack:
         server = stack.enter_context(Server(Node(chain, faults, seed), port, port and port + 1))
+        where = {"program": program, "rpc": server.rpc_url, "ws": server.ws_url}
+        if grpc_port is not None:
+            where["grpc"] = _serve_grpc(stack, server.node, grpc_port)
         # Opened before the run, so that a bad path does not cost the run's result.
         truth_file = None if truth is None else stack.enter_context(_create(truth, replay))
         signals = _catch_signals()
         # One line on a terminal too, which `report` would indent.
-        where = {"program": program, "rpc": server.rpc_url, "ws": server.ws_url}
         print(json.dumps(where, separators=(",", ":")), flush=True)
         with ticker, suppress(Empty):
             signals.get(timeout=seconds)
@@ -94,6 +98,14 @@ def simnet(
         if truth_file:
             _write_truth(truth_file, finalized)
     note(f"simulated {len(finalized)} finalized transactions, through slot {chain.finalized_slot}")
+
+
+def _serve_grpc(stack: ExitStack, node: Node, port: int) -> str:
+    try:
+        from reeflog.simnet.geyser import Geyser
+    except ImportError:
+        raise Refused("--grpc-port needs an extra: pip install 'reeflog[grpc]'") from None
+    return stack.enter_context(Geyser(node, port)).url
 
 
 def _replay(path: str, program: str | None, cycle: bool) -> Replay:

@@ -8,9 +8,10 @@ from typing import Any
 
 from based58 import b58decode
 
+from reeflog.simnet.tx import Json, Tx, Version
 from reeflog.yellowstone import geyser_pb2 as wire
 
-Json = dict[str, Any]
+CACHED_MAX = 8192
 
 TRANSACTION_ERRORS = """
     AccountInUse AccountLoadedTwice AccountNotFound ProgramAccountNotFound InsufficientFundsForFee
@@ -42,6 +43,24 @@ INSTRUCTION_ERRORS = """
     MaxAccountsDataAllocationsExceeded MaxAccountsExceeded MaxInstructionTraceLengthExceeded
     BuiltinProgramsMustConsumeComputeUnits
 """.split()  # noqa: SIM905
+
+
+class Encoder:
+    """Remembers its work, since a cycled replay sends the same content under new signatures."""
+
+    def __init__(self) -> None:
+        self._cache: dict[tuple[bytes, Version], bytes] = {}
+
+    def encode(self, tx: Tx) -> bytes:
+        key = tx.content.before_signature, tx.version
+        if (cached := self._cache.get(key)) is None:
+            if len(self._cache) >= CACHED_MAX:
+                self._cache.clear()
+            cached = self._cache[key] = encode_update(tx.result(), 0, 0)
+        update = wire.Update.FromString(cached)
+        update.transaction.slot, update.transaction.executed.index = tx.place
+        update.transaction.executed.signature = _raw(tx.signature)
+        return update.SerializeToString()
 
 
 def encode_update(result: Json, slot: int, index: int) -> bytes:
@@ -79,7 +98,7 @@ def _variant(err: Any, names: list[str]) -> bytes:
     return number
 
 
-def _message(message: Json, version: int | str | None) -> wire.Message:
+def _message(message: Json, version: Version | None) -> wire.Message:
     header = message["header"]
     return wire.Message(
         header=wire.Header(

@@ -103,9 +103,14 @@ def _channel(url: str) -> grpc.aio.Channel:
 
 
 async def _send(call: _Call, message: wire.Request) -> None:
-    # A write fails only if the call has ended, and then the next read says why.
-    with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
-        await call.write(message.SerializeToString())
+    """A write fails only if the call has ended, and then the next read says why.
+
+    So this goes beneath `call.write`, which on failing overwrites the server's status with an
+    internal error. A refusal often crosses our request or our answer to the first ping.
+    """
+    await call.wait_for_connection()
+    with suppress(grpc.aio.InternalError):
+        await call._cython_call.send_serialized_message(message.SerializeToString())  # type: ignore[attr-defined]
 
 
 def _redact(text: str, url: str, token: str | None) -> str:
