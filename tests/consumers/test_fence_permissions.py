@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from reeflog.errors import Refused
-from reeflog.fence import OUTCOMES, Denied, Fence, ScopeBusy
+from reeflog.fence import OUTCOMES, Denied, Fence
 
 IDS = ("a", "b", "c", "d")
 LIMIT = 3
@@ -77,6 +77,16 @@ class Machine(RuleBasedStateMachine):
                 step = NEXT.get(self.model[self.active]["phase"], "acknowledge")
                 self.attempt(handle, self.active, step, variant, stale=False)
 
+    @rule(handle=handles, step=st.sampled_from(STEPS), variant=variants, stale=st.booleans())
+    def meddle(self, handle, step, variant, stale):
+        if self.active:
+            self.attempt(handle, self.active, step, variant, stale)
+
+    @invariant()
+    def no_token_dispatches_a_sent_id_again(self):
+        for id in +self.permissions:
+            self.attempt(0, id, "dispatch", 0, stale=False)
+
     @rule(
         handle=handles, id=ids, step=st.sampled_from(STEPS), variant=variants, stale=st.booleans()
     )
@@ -127,22 +137,18 @@ def test_no_order_of_steps_gets_two_permissions():
     assert Machine.permissions_given >= 20
 
 
-def race(fence, count):
-    """Push every operation along with whatever token is current, and return those we won."""
-    won = []
-    for id in map(str, range(count)):
-        while not ((record := fence.fetch(id)) and record.acknowledged):
-            with suppress(Denied, ScopeBusy):
-                if record is None:
-                    fence.reserve(id, id)
-                elif record.phase == "preparing":
-                    fence.prepare(id, record.owner, id.encode())
-                elif record.phase == "prepared":
-                    won.append(fence.dispatch(id, record.owner).id)
-                elif record.phase == "dispatched":
-                    fence.finish(id, record.owner, "confirmed", None)
-                else:
-                    fence.acknowledge(id, record.owner)
+def race(fence, id):
+    """Try every step in turn with the current token, and return how many permissions we got."""
+    won = 0
+    fence.reserve(id, id)
+    owner = fence.fetch(id).owner
+    with suppress(Denied):
+        fence.prepare(id, owner, id.encode())
+    with suppress(Denied):
+        fence.dispatch(id, owner)
+        won += 1
+    fence.finish(id, owner, "confirmed", None)
+    fence.acknowledge(id, owner)
     return won
 
 
@@ -150,25 +156,25 @@ def test_racing_processes_create_one_file_and_get_one_permission_an_id(tmp_path)
     script = f"""
 import sys
 from contextlib import suppress
-from reeflog.fence import Denied, Fence, ScopeBusy
+from reeflog.fence import Denied, Fence
 {inspect.getsource(race)}
-print("ready", flush=True)
-sys.stdin.read()
-print(*race(Fence(sys.argv[1], "scope"), 60))
+print(0, flush=True)
+for id in sys.stdin:
+    with Fence(sys.argv[1], "scope") as fence:
+        print(race(fence, id), flush=True)
 """
     command = [sys.executable, "-c", script, tmp_path / "fence.db"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    racers = [subprocess.Popen(command, **pipes) for _ in range(4)]
-    for racer in racers:
-        assert racer.stdout.readline() == "ready\n"
-    for racer in racers:
-        racer.stdin.close()
-    won = [int(id) for racer in racers for id in racer.stdout.read().split()]
-    assert [racer.wait() for racer in racers] == [0] * 4
-    assert sorted(won) == list(range(60))
+    with ExitStack() as stack:
+        racers = [stack.enter_context(subprocess.Popen(command, **pipes)) for _ in range(4)]
+        assert sum(int(racer.stdout.readline()) for racer in racers) == 0
+        for id in range(60):
+            for racer in racers:  # Each waits for this line, so all four start together.
+                print(id, file=racer.stdin, flush=True)
+            assert sum(int(racer.stdout.readline()) for racer in racers) == 1
 
 
 def test_racing_threads_share_one_instance(tmp_path):
     with Fence(tmp_path / "fence.db", "scope") as fence, ThreadPoolExecutor(4) as pool:
-        won = [int(id) for ids in pool.map(race, [fence] * 4, [20] * 4) for id in ids]
-    assert sorted(won) == list(range(20))
+        for id in range(20):
+            assert sum(pool.map(race, [fence] * 4, [str(id)] * 4)) == 1
