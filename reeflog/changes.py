@@ -12,7 +12,6 @@ So no event ever overtakes a retraction that the journal held when the event was
 a replacement, and a dropped signature that comes back, without having to recognise either.
 """
 
-from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -47,21 +46,21 @@ def read_changes(
     reader: Reader, after: Position | None, limit: int, view: View
 ) -> Batch[Event | Retraction, Position]:
     with storage_errors(reader.db.path), reader.db:
-        after = after or Position(reader.first("events"), reader.first("reorgs"))
-        news = reader.read("reorgs", after.reorg_id, limit, view)
+        start = after or Position(reader.first("events"), reader.first("reorgs"))
+        news = reader.read("reorgs", start.reorg_id, limit, view)
         retractions = (decode_retraction(row.json) for row in news.rows)
-        rows: list[Event | Retraction] = [each for each in retractions if each.seq <= after.seq]
+        rows: list[Event | Retraction] = [each for each in retractions if each.seq <= start.seq]
         if news.cursor < reader.last("reorgs"):
-            return Batch(rows, after, Position(after.seq, news.cursor))
-        page = reader.read("events", after.seq, limit, view)
+            return Batch(rows, start, Position(start.seq, news.cursor))
+        page = reader.read("events", start.seq, limit, view)
         # A filter never hides a retraction: it may have passed the event when less was known.
         behind = _retractions_of(reader, page.after, page.cursor)
-        events = [decode_event(row.json) for row in page.rows]
-        rows += sorted([*events, *behind], key=attrgetter("seq"))  # Stable, so the event leads.
-        return Batch(rows, after, Position(page.cursor, news.cursor), page.hold, page.skipped)
+    events = [decode_event(row.json) for row in page.rows]
+    rows += sorted([*events, *behind], key=attrgetter("seq"))  # Stable, so the event leads.
+    return Batch(rows, start, Position(page.cursor, news.cursor), page.hold, page.skipped)
 
 
-def _retractions_of(reader: Reader, after_seq: int, last_seq: int) -> Iterator[Retraction]:
+def _retractions_of(reader: Reader, after_seq: int, last_seq: int) -> list[Retraction]:
     sql = "SELECT * FROM retractions WHERE seq > ? AND seq <= ?"
-    for stored in reader.db.rows(sql, after_seq, last_seq):
-        yield decode_retraction(retraction_json(stored))
+    stored = reader.db.rows(sql, after_seq, last_seq)
+    return [decode_retraction(retraction_json(each)) for each in stored]

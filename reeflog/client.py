@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
+from reeflog import urls
 from reeflog.changes import PairedCursor, Position, read_changes
 from reeflog.client_rows import Event, Retraction, decode_event, decode_retraction
 from reeflog.errors import ReeflogError, Refused, StorageError
@@ -17,6 +18,10 @@ from reeflog.journal import status
 from reeflog.journal.cursor import CursorFile
 from reeflog.journal.locks import Lock
 from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Reader, View
+
+if TYPE_CHECKING:
+    from reeflog.oneshot.scan import Window
+    from reeflog.settings import Settings
 
 StrPath = str | os.PathLike[str]
 Report = dict[str, Any]
@@ -69,7 +74,7 @@ class Mailbox:
             self.journal_id = reader.journal_id
             self.program = reader.program
         self.cursors = Path(cursors or f"{Path(self.db).resolve()}.cursors")
-        self._rpc = rpc
+        self._rpc = None if rpc is None else _url(rpc)
         self._settings = None if settings is None else os.fspath(settings)
 
     def events(
@@ -131,7 +136,7 @@ class Mailbox:
         """Compare the journal with the chain. Holes are in the report; a short scan raises."""
         from reeflog.oneshot import scan
 
-        window = scan.Window(pages, since_slot, anchor_slot, anchor_tries)
+        window = _window(pages, since_slot, anchor_slot, anchor_tries)
         return _complete("verify", scan.verify(self.db, self._load_settings(), window))
 
     def repair(
@@ -145,7 +150,7 @@ class Mailbox:
         """Scan as `verify` does, and append what is missing."""
         from reeflog.oneshot import scan
 
-        window = scan.Window(pages, since_slot, anchor_slot, anchor_tries)
+        window = _window(pages, since_slot, anchor_slot, anchor_tries)
         return _complete("repair", scan.repair(self.db, self._load_settings(), window))
 
     def hydrate(
@@ -159,10 +164,11 @@ class Mailbox:
         """Fetch content that is owed, which lifts a hold."""
         from reeflog.oneshot.hydrate import Wants, hydrate
 
+        _number("limit", limit)
         wants = Wants(limit=limit, accounts=accounts, owners=owners, account_data=account_data)
         return _complete("hydrate", hydrate(self.db, self._load_settings(), wants))
 
-    def _load_settings(self) -> Any:
+    def _load_settings(self) -> "Settings":
         from reeflog.settings import load_settings
 
         return load_settings(self._settings, rpc=self._rpc)
@@ -176,7 +182,10 @@ class Mailbox:
         chosen = options.get("filter") or Filter()
         if chosen.event and not decoder:
             raise Refused("a filter by event needs the program's IDL; give `idl=` as well")
-        return View(options.get("logs", True), options.get("with_accounts", False), chosen, decoder)
+        logs, with_accounts = options.get("logs", True), options.get("with_accounts", False)
+        if with_accounts and not logs:
+            raise Refused("logs=False leaves out the envelope that with_accounts wants; drop one")
+        return View(logs, with_accounts, chosen, decoder)
 
     def _channel(
         self,
@@ -246,14 +255,35 @@ def _check_options(options: LoopOptions, allowed: type[LoopOptions]) -> None:
     _number("limit", options.get("limit", 1), least=1)
 
 
-def _number(what: str, value: int, least: int = 0) -> int:
-    if type(value) is not int or not least <= value < 2**63:
-        raise Refused(f"{what} is {value!r}; give a whole number from {least} to 2**63 - 1")
+def _url(rpc: str) -> str:
+    try:
+        return urls.check(rpc, urls.HTTP)
+    except ValueError as error:
+        raise Refused(f"rpc {urls.redact(rpc)} cannot be dialled: {error}") from None
+
+
+def _number(what: str, value: int, least: int = 0, most: int = 2**63 - 1) -> int:
+    if type(value) is not int or not least <= value <= most:
+        raise Refused(f"{what} is {value!r}; give a whole number from {least} to {most}")
     return value
+
+
+def _slot(what: str, slot: int | None) -> int | None:
+    return None if slot is None else _number(what, slot, most=2**62)
+
+
+def _window(pages: int, since_slot: int | None, anchor_slot: int | None, tries: int) -> "Window":
+    from reeflog.oneshot.scan import Window
+
+    return Window(
+        pages=_number("pages", pages),
+        since_slot=_slot("since_slot", since_slot),
+        anchor_slot=_slot("anchor_slot", anchor_slot),
+        anchor_tries=_number("anchor_tries", tries),
+    )
 
 
 def _complete(command: str, report: Report) -> Report:
     if not report["complete"]:
-        why = report["error"] or "it reached its limit"
-        raise Incomplete(f"{command} is incomplete: {why}", report)
+        raise Incomplete(f"{command} is incomplete: {report['error']}", report)
     return report

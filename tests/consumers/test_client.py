@@ -196,7 +196,8 @@ def contains(typed, plain):
 
 
 def test_typed_rows_keep_every_key_of_the_recorded_transactions(journal):
-    journal.hear(*map(fetched, recorded.transactions()[::5]))
+    copies = map(fetched, recorded.transactions()[::5])
+    journal.hear(*(msgspec.structs.replace(each, addresses=(recorded.RAYDIUM,)) for each in copies))
     with Reader(journal.path) as reader:
         plain = [json.loads(row.json) for row in reader.read("events", None, 1000, View()).rows]
     typed = rows(journal.mailbox.events())
@@ -232,6 +233,7 @@ def test_an_idl_decodes_and_filters_events(journal, tmp_path):
         (lambda mailbox: mailbox.events(after=-1), "after is -1"),
         (lambda mailbox: mailbox.settled(after="7"), "after is '7'"),
         (lambda mailbox: mailbox.changes(after=7), r"\(seq, reorg_id\)"),
+        (lambda mailbox: mailbox.events(logs=False, with_accounts=True), "drop one"),
         (lambda mailbox: mailbox.events(limit=0), "limit is 0"),
         (lambda mailbox: mailbox.events(folow=True), "'folow' is no option"),
         (lambda mailbox: mailbox.retractions(logs=False), "'logs' is no option"),
