@@ -48,7 +48,7 @@ class Poster:
         self._adapter = _DeadlineAdapter()
         # Proxies and the CA bundle are read from the environment once, not on every call.
         with requests.Session() as session:
-            self._options = session.merge_environment_settings(url, {}, True, None, None)
+            self._options: Any = session.merge_environment_settings(url, {}, True, None, None)
         headers = {
             "Content-Type": "application/json",
             "Accept-Encoding": "gzip",

@@ -80,6 +80,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     timeout_seconds: Annotated[int, Meta(ge=1, le=3600)] = 10
     hydrator_calls: Annotated[int, Meta(ge=1, le=256)] = 16
     block_threshold: Count = 0
+    accounts_batch: Annotated[int, Meta(ge=1, le=100)] = 100
     retain_days: Annotated[int, Meta(ge=1, le=36_500)] | None = None
     retain_megabytes: Annotated[int, Meta(ge=1, le=2**40)] | None = None
 

@@ -87,7 +87,8 @@ def _setting(flag: str, kind: click.ParamType[Any], text: str) -> Callable[[F], 
 program_option = click.option(
     "--program", type=ADDRESS, help="Refuse unless the journal watches this address."
 )
-db_option = together(_db(DEFAULT_DB), program_option)
+journal_option = together(_db(DEFAULT_DB))
+db_option = together(journal_option, program_option)
 
 # These give keyword arguments for `load_settings`.
 rpc_options = together(

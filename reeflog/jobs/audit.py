@@ -5,20 +5,19 @@ gives a short page for the true end of history, for a pruned ledger and for an a
 not know, so running out of rows is believed only when a second try agrees.
 """
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from reeflog.messages.findings import Entry, Listed, Ordered, Probed
-from reeflog.messages.tasks import PAGE_ROWS_MAX, Order, Probe, Walk
+from reeflog.messages.tasks import PAGE_ROWS_MAX, TIP_MARGIN_SLOTS, Order, Probe, Walk, page_size
 from reeflog.messages.wire import Outcome
 from reeflog.solana.failures import Reason, RpcError
 from reeflog.solana.replies import err_text
 from reeflog.solana.rpc import Rpc
 
-# A node writes its index a moment after it finalizes a slot, so proofs stay this far behind.
-TIP_MARGIN_SLOTS = 4
 RESTARTS_MAX = 5
 SEEK_SPAN_SLOTS = 500
-PAGE_ROWS_MIN = 10
 
 _LIST = "getSignaturesForAddress"
 
@@ -28,7 +27,11 @@ def probe(rpc: Rpc, task: Probe) -> Outcome:
     if genesis and task.expected_genesis not in (None, genesis):
         detail = f"its genesis hash is {genesis}, and the journal's is {task.expected_genesis}"
         raise rpc.error("getGenesisHash", Reason.WRONG_CLUSTER, detail)
-    return Outcome(Probed(rpc.finalized_slot(), genesis))
+    first_kept = None
+    if task.identify:
+        with suppress(RpcError):  # Unknown is safe: nothing is written off as pruned.
+            first_kept = rpc.first_available_slot()
+    return Outcome(Probed(rpc.finalized_slot(), genesis, first_kept))
 
 
 def order(rpc: Rpc, task: Order) -> Outcome:
@@ -78,11 +81,6 @@ def step(rpc: Rpc, walk: Walk) -> Outcome:
     )
 
 
-def page_size(rows_expected: float) -> int:
-    """A little more than expected, since the walk ends only on a row below its floor."""
-    return min(int(rows_expected * 1.05) + PAGE_ROWS_MIN, PAGE_ROWS_MAX)
-
-
 def _listing(rpc: Rpc, walk: Walk, first_slot: int, rows: list[Entry]) -> Listed:
     return Listed(
         walk.address,
@@ -107,7 +105,9 @@ def _run_out(rpc: Rpc, walk: Walk, rows: list[Entry], page_was_empty: bool) -> O
         listing = _listing(rpc, walk, max(walk.floor, first_kept), rows)
         if first_kept <= walk.floor:
             return Outcome(listing)
-        below = Walk(walk.address, walk.floor, first_kept - 1, walk.tip, seek=first_kept)
+        below = replace(
+            walk, top=first_kept - 1, seek=first_kept, before=None, partial=(), ran_out_at=None
+        )
         return Outcome(listing, rest=below)
 
     # With no row to go back to, only the head of the index can give an answer that says anything.

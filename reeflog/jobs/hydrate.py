@@ -1,8 +1,5 @@
 """Fetching whole transactions, for their logs and their envelopes."""
 
-from collections.abc import Callable
-from functools import cache
-
 from reeflog.jobs import copies
 from reeflog.messages.findings import Copy, Fetched, Miss
 from reeflog.messages.tasks import Hydrate, Wanted
@@ -18,12 +15,11 @@ def hydrate(rpc: Rpc, task: Hydrate) -> Outcome:
     found: list[Copy] = []
     misses: list[Miss] = []
     errors: list[RpcError] = []
-    first_kept = cache(rpc.first_available_slot) if task.last_resort else lambda: 0
     for start in range(0, len(task.wanted), rpc.endpoint.batch):
         batch = task.wanted[start : start + rpc.endpoint.batch]
         for wanted, answer in zip(batch, _ask(rpc, batch), strict=True):
             try:
-                result = _judge(wanted, answer, first_kept)
+                result = _judge(wanted, answer, task.first_kept)
             except RpcError as error:
                 errors.append(error)
                 # Resting the key as well keeps one that always fails from blocking the rest.
@@ -48,14 +44,12 @@ def _ask(rpc: Rpc, batch: list[Wanted]) -> list[Transaction | RpcError | None]:
         return [error] * len(batch)
 
 
-def _judge(
-    wanted: Wanted, answer: Transaction | RpcError | None, first_kept: Callable[[], int]
-) -> Copy | Miss:
+def _judge(wanted: Wanted, answer: Transaction | RpcError | None, first_kept: int) -> Copy | Miss:
     """Raises if the answer says more about the node than about the transaction."""
     key = (wanted.signature, wanted.slot)
     if answer is None:
-        if wanted.slot < first_kept():
-            return Miss(*key, "unavailable", f"pruned; first available block: {first_kept()}")
+        if wanted.slot < first_kept:
+            return Miss(*key, "unavailable", f"pruned; first available block: {first_kept}")
         return Miss(*key, "owed", "the node answered null")
     if isinstance(answer, Transaction):
         if answer.slot != wanted.slot:

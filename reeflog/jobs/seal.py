@@ -29,7 +29,9 @@ def seal(rpc: Rpc, task: Seal) -> Outcome:
     failure = None
     for claim, status in zip(task.claims, statuses, strict=True):
         reading: str = read_status(claim, status, node_slot)
-        if reading == "unknown":
+        if reading == "unknown" and claim.slot < task.first_kept:
+            reading = "undecided"
+        elif reading == "unknown":
             reading = "doubted"
             if lookups_left and not claim.sealed and failure is None:
                 lookups_left -= 1

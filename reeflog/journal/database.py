@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import apsw
 
@@ -44,6 +44,10 @@ class Database(apsw.Connection):
         super().__init__(str(Path(path).absolute()), flags)
         self.path = path
         self.set_busy_timeout(BUSY_TIMEOUT_MS)
+
+    if TYPE_CHECKING:  # apsw's stub says that `with db:` may swallow an exception. It never does.
+
+        def __exit__(self, *_: Any) -> None: ...  # type: ignore[override]
 
     def row(self, sql: str, *values: Any) -> Any:
         """The first row, or None. The statement is run to its end, so it holds no snapshot."""
@@ -191,7 +195,7 @@ def _build(path: str, program: str, since_slot: int | None) -> None:
     try:
         with storage_errors(path), closing(Database(str(draft), flags)) as db:
             with db:
-                db.execute(resources.read_text("reeflog.journal", "schema.sql"))
+                db.execute((resources.files("reeflog.journal") / "schema.sql").read_text())
                 db.pragma("application_id", APPLICATION_ID)
                 db.pragma("user_version", 1)
                 for number, script in enumerate(MIGRATIONS, start=2):

@@ -3,6 +3,9 @@
 `now_ms` leaves out what failed lately and is not yet due again; FOREVER leaves out nothing.
 """
 
+from collections.abc import Collection
+from typing import Literal
+
 import msgspec
 
 from reeflog.journal.coverage import Span
@@ -12,6 +15,8 @@ from reeflog.messages.tasks import Claim, Named, Wanted
 from reeflog.packing import unpack
 
 FOREVER = 2**63 - 1
+
+Content = Literal["payloads", "envelopes", "owners", "account_data"]
 
 _CLAIM = "seq, signature, slot, err, seal IN ('finalized', 'error')"
 
@@ -27,12 +32,15 @@ def payloads(db: Database, now_ms: int, limit: int) -> list[Wanted]:
     )
 
 
-def envelopes(db: Database, now_ms: int, limit: int) -> list[Wanted]:
+def envelopes(db: Database, now_ms: int, limit: int, seen_by_ms: int = FOREVER) -> list[Wanted]:
+    """Events that lack only their envelope."""
     return _wanted(
         db,
         """events INDEXED BY events_envelope_owed
-           WHERE account_state = 'owed' AND retry_at <= ? ORDER BY seq LIMIT ?""",
+           WHERE account_state = 'owed' AND retry_at <= ? AND payload_state != 'owed'
+               AND first_seen <= ? ORDER BY seq LIMIT ?""",
         now_ms,
+        seen_by_ms,
         limit,
     )
 
@@ -48,13 +56,30 @@ def waiting(db: Database, now_ms: int, limit: int, slots: Span) -> list[Wanted]:
     )
 
 
-def enrichments(db: Database, what: Enrichment, limit: int) -> list[Named]:
+def enrichments(
+    db: Database, what: Enrichment, limit: int, but: Collection[int] = ()
+) -> list[Named]:
     rows = db.rows(
         f"""SELECT seq, envelope FROM envelopes INDEXED BY envelopes_{what}_owed
-            WHERE {what} IS NULL ORDER BY seq LIMIT ?""",
+            WHERE {what} IS NULL AND seq NOT IN (SELECT value FROM json_each(?))
+            ORDER BY seq LIMIT ?""",
+        str(list(but)),
         limit,
     )
     return [Named(seq, _decode_names(unpack(envelope)).addresses()) for seq, envelope in rows]
+
+
+def count(db: Database, debt: Content, through_seq: int) -> int:
+    source = {
+        "payloads": "events INDEXED BY events_payload_owed WHERE payload_state = 'owed'",
+        "envelopes": "events INDEXED BY events_envelope_owed WHERE account_state = 'owed'",
+    }.get(debt, f"envelopes INDEXED BY envelopes_{debt}_owed WHERE {debt} IS NULL")
+    owed: int = db.value(f"SELECT count(*) FROM {source} AND seq <= ?", through_seq)
+    return owed + (db.value("SELECT waiting FROM sizes") if debt == "payloads" else 0)
+
+
+def owes_content(db: Database, seq: int) -> bool:
+    return bool(db.value("SELECT 1 FROM events WHERE seq = ? AND account_state = 'owed'", seq))
 
 
 def unsealed(db: Database, after: tuple[int, int], through_seq: int, limit: int) -> list[Claim]:

@@ -67,13 +67,15 @@ def note_hole(change: Change, listing: Span, first_missing: int) -> None:
 
 
 def unreachable(change: Change, found: Unreachable) -> None:
-    change.db.run(
-        """UPDATE gaps SET detail = ? WHERE closed_at IS NULL AND first_slot <= ?
-           AND (last_slot >= ? OR last_slot IS NULL)""",
+    span = Span(found.first_slot, found.last_slot)
+    coverage.cut(change.db, "relistings", found.address, span)  # No second listing can be had.
+    for gap_id in change.db.column(
+        """UPDATE gaps SET detail = ?1 WHERE closed_at IS NULL AND detail IS NOT ?1
+           AND (last_slot >= ?2 OR last_slot IS NULL) AND first_slot <= ?3 RETURNING id""",
         found.detail,
-        found.last_slot,
-        found.first_slot,
-    )
+        *span,
+    ):
+        change.announce("gap.unreachable", id=gap_id, detail=found.detail)
 
 
 def close_proven(change: Change) -> None:

@@ -12,8 +12,12 @@ def apply(change: Change, heard: Heard) -> None:
     bit = listener.bit if listener else 0
     seen = set(recent.find(db, [copy.signature for copy in heard.copies]))
     finalized = db.fact("finalized_slot")
+    # An ingestor may still hold batches from before an address, or the whole file, was replaced.
+    watched = set() if finalized is None else set(db.watched())
     fresh, overdue, repeats = [], [], []
     for copy in heard.copies:
+        if watched.isdisjoint(copy.addresses):
+            continue
         if copy.signature in seen:
             repeats.append(copy)
         else:

@@ -155,7 +155,7 @@ class Reader:
         shaped = bool(view.filter) or view.decoder is not None
         size = 0
         cursor = self.db.execute(_select(content, settled), (page.after, limit))
-        for stored in (Stored(*values) for values in cursor):  # type: ignore[arg-type]
+        for stored in (Stored(*values) for values in cursor):
             row_id = (stored.position or 0) if settled else stored.seq
             if settled and stored.seal == "reverted":
                 page.cursor = row_id  # Undone by a rollback.

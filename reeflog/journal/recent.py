@@ -63,7 +63,7 @@ def find(db: Database, signatures: Sequence[str]) -> dict[str, Held]:
             CROSS JOIN recent ON recent.signature = asked.value CROSS JOIN events USING (seq)""",
         (apsw.carray(tuple(signatures)),),
     )
-    return {row[1]: Held._make(row) for row in rows}  # type: ignore[misc]
+    return {row[1]: Held._make(row) for row in rows}
 
 
 def at(db: Database, slot: int, signature: str) -> Held | None:

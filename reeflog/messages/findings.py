@@ -56,6 +56,7 @@ class Heard(Tagged, frozen=True):
 class Probed(Tagged, frozen=True):
     finalized_slot: int
     genesis_hash: str | None
+    first_kept: int | None = None
 
 
 class Entry(Record, frozen=True):
@@ -83,6 +84,7 @@ class Listed(Tagged, frozen=True):
 class Unreachable(Tagged, frozen=True):
     """No endpoint keeps these slots."""
 
+    address: str
     first_slot: int
     last_slot: int
     detail: str

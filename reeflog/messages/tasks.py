@@ -1,14 +1,24 @@
 """Tasks: small pieces of work, each of which states the most calls that it can make."""
 
+from collections.abc import Sequence
+from itertools import islice, takewhile
 from typing import ClassVar
 
 from reeflog.messages.findings import Enrichment, Entry, Record, Tagged
 
+# A node writes its index a moment after it finalizes a slot, so proofs stay this far behind.
+TIP_MARGIN_SLOTS = 4
+PAGE_ROWS_MIN = 10
 PAGE_ROWS_MAX = 1000
 STATUSES_MAX = 256
 ACCOUNTS_PER_CALL = 100
 
 Cost = dict[str, int]  # Calls by RPC method.
+
+
+def page_size(rows_expected: float) -> int:
+    """A little more than expected, since a walk ends only on a row below its floor."""
+    return min(int(rows_expected * 1.05) + PAGE_ROWS_MIN, PAGE_ROWS_MAX)
 
 
 class BaseTask(Tagged, frozen=True):
@@ -17,20 +27,26 @@ class BaseTask(Tagged, frozen=True):
     def cost(self) -> Cost:
         raise NotImplementedError
 
+    def extra_seconds(self) -> float:
+        """How long it may take beyond its calls to a node."""
+        return 0
+
     def describe(self) -> dict[str, object]:
         """Fields for the event log."""
         return {}
 
 
 class Probe(BaseTask, frozen=True):
-    """Learn an endpoint's finalized tip and, if asked, its cluster."""
+    """Learn an endpoint's finalized tip and, if asked, its cluster and how far back it goes."""
 
     kind = "probe"
     identify: bool
     expected_genesis: str | None
 
     def cost(self) -> Cost:
-        return {"getSlot": 1, "getGenesisHash": int(self.identify)}
+        return {"getSlot": 1} | dict.fromkeys(
+            ("getGenesisHash", "getFirstAvailableBlock") if self.identify else (), 1
+        )
 
 
 class Walk(BaseTask, frozen=True):
@@ -83,15 +99,31 @@ class Hydrate(BaseTask, frozen=True):
     kind = "hydrate"
     wanted: list[Wanted]
     by_block: bool = False  # All are of one slot, and its block is cheaper than they are.
-    last_resort: bool = False  # No other endpoint keeps them, so pruned here means unavailable.
+    first_kept: int = 0  # No endpoint keeps the slots below this.
 
     def cost(self) -> Cost:
-        if self.by_block:
-            return {"getBlock": 1}
-        return {"getTransaction": len(self.wanted), "getFirstAvailableBlock": int(self.last_resort)}
+        return {"getBlock": 1} if self.by_block else {"getTransaction": len(self.wanted)}
 
     def describe(self) -> dict[str, object]:
         return {"count": len(self.wanted), "slot": self.wanted[0].slot}
+
+
+def next_hydration(
+    owed: Sequence[Wanted], size: int, block_threshold: int, first_kept: int = 0
+) -> Hydrate:
+    """The task that starts at the head of a queue. What has failed before is asked for alone."""
+    first = owed[0]
+    if first.attempts:
+        return Hydrate([first], first_kept=first_kept)
+    if block_threshold:
+        of_slot = [each for each in owed if each.slot == first.slot and not each.attempts]
+        if len(of_slot) >= block_threshold:
+            return Hydrate(of_slot, by_block=True)
+    # With blocks in use a task keeps to one slot, lest it nibble at the next one's block.
+    alike = takewhile(
+        lambda each: not each.attempts and (each.slot == first.slot or not block_threshold), owed
+    )
+    return Hydrate(list(islice(alike, size)), first_kept=first_kept)
 
 
 class Named(Record, frozen=True):
@@ -117,6 +149,16 @@ class Enrich(BaseTask, frozen=True):
         return {"what": self.what, "count": len(self.events)}
 
 
+def pool(events: list[Named], addresses_max: int) -> list[Named]:
+    """The first events, as many as name no more than so many accounts between them."""
+    addresses: set[str] = set()
+    for count, event in enumerate(events):
+        addresses.update(event.addresses)
+        if count and len(addresses) > addresses_max:
+            return events[:count]
+    return events
+
+
 class Claim(Record, frozen=True):
     """What the journal holds about an event, to be put to the chain."""
 
@@ -132,9 +174,12 @@ class Seal(BaseTask, frozen=True):
     kind = "seal"
     claims: list[Claim]
     lookups: int  # How many null statuses may be put to getTransaction as well.
+    first_kept: int = 0  # The endpoint's silence about slots below this means nothing.
 
     def cost(self) -> Cost:
-        return {"getSignatureStatuses": 1, "getTransaction": self.lookups}
+        return {"getSignatureStatuses": 1} | (
+            {"getTransaction": self.lookups} if self.lookups else {}
+        )
 
     def describe(self) -> dict[str, object]:
         return {"count": len(self.claims)}

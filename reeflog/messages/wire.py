@@ -58,6 +58,7 @@ class Heartbeat(Tagged, frozen=True):
     capacity: int = 0
     held: tuple[str, ...] = ()
     streams: tuple[StreamState, ...] = ()
+    flushed_for: str | None = None  # The epoch of a draining journal that has its last batch.
 
 
 class Goodbye(Tagged, frozen=True):
@@ -102,6 +103,8 @@ class Subscriptions(Tagged, frozen=True):
 
     epoch: str  # Changes when the journal restarts.
     sources: tuple[Source, ...]
+    cleared: tuple[str, ...]  # The sources that may be opened: their cluster is known to be ours.
+    tip_slot: int | None  # If lately probed.
     addresses: tuple[str, ...]
     stall_s: float
     timeout_s: float
@@ -126,7 +129,6 @@ class Nack(Tagged, frozen=True):
 
 class Permit(Tagged, frozen=True):
     number: int
-    granted: bool
 
 
 Message = (

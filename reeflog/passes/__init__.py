@@ -1,1 +1,1 @@
-"""What the daemon owes: each pass reads debts from the journal and turns them into tasks."""
+"""The daemon's passes: each finds one kind of debt in the journal and makes tasks of it."""

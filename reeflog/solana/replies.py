@@ -1,15 +1,12 @@
 """The shapes of the RPC replies that we read. A whole transaction is in transaction.py."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from reeflog.solana.transaction import Transaction
+from reeflog.solana.transaction import Slot, Transaction
 
 T = TypeVar("T")
-
-# A slot is a u64 on the wire. The bound leaves room to add to one inside SQLite's signed integer.
-Slot = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
 class _Reply(msgspec.Struct, frozen=True, rename="camel"):

@@ -12,7 +12,7 @@ from reeflog.settings import Endpoint
 from reeflog.solana import replies
 from reeflog.solana.failures import Failure, Reason, RpcError, classify
 from reeflog.solana.keys import is_signature
-from reeflog.solana.transaction import Transaction
+from reeflog.solana.transaction import Slot, Transaction
 
 REPLY_MAX_BYTES = 64 * 2**20
 DETAIL_MAX_CHARS = 300
@@ -48,10 +48,10 @@ class Rpc:
         return str(self._call("getGenesisHash", [], str))
 
     def finalized_slot(self) -> int:
-        return int(self._call("getSlot", [_FINALIZED], replies.Slot))
+        return int(self._call("getSlot", [_FINALIZED], Slot))
 
     def first_available_slot(self) -> int:
-        return int(self._call("getFirstAvailableBlock", [], replies.Slot))
+        return int(self._call("getFirstAvailableBlock", [], Slot))
 
     def signatures(
         self, address: str, before: str | None, limit: int, min_context_slot: int
@@ -61,8 +61,7 @@ class Rpc:
         config = {**_FINALIZED, "limit": limit, "minContextSlot": min_context_slot}
         if before:
             config["before"] = before
-        rows: list[replies.SignatureInfo]
-        rows = self._call(method, [address, config], list[replies.SignatureInfo])
+        rows = list(self._call(method, [address, config], list[replies.SignatureInfo]))
         if any(newer.slot < older.slot for newer, older in pairwise(rows)):
             raise self.error(method, Reason.BAD_REPLY, "the rows are not in slot order")
         if not all(is_signature(row.signature) and row.signature != before for row in rows):
@@ -106,7 +105,7 @@ class Rpc:
         return answer
 
     def finalized_blocks(self, first_slot: int, last_slot: int) -> list[int]:
-        slots = self._call("getBlocks", [first_slot, last_slot, _FINALIZED], list[replies.Slot])
+        slots = self._call("getBlocks", [first_slot, last_slot, _FINALIZED], list[Slot])
         return sorted(slot for slot in slots if first_slot <= slot <= last_slot)
 
     def block_signatures(self, slot: int) -> list[str] | None:

@@ -1,0 +1,136 @@
+"""`start` and `service`."""
+
+import importlib
+import logging
+import sys
+import time
+import traceback
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import click
+
+from reeflog import events
+from reeflog.actors.launcher import LOOK_S, Launcher, read_briefing
+from reeflog.actors.signals import Signals
+from reeflog.cli.flags import start_options
+from reeflog.cli.output import note, report
+from reeflog.errors import ReeflogError
+from reeflog.journal import status
+from reeflog.journal.database import open_to_read
+from reeflog.journal.locks import Lock, claim, daemon_lock
+from reeflog.messages.wire import Role
+from reeflog.settings import Settings, load_settings, require_transports
+
+CRASHED = 70
+REPORTED = (
+    "ws_new",
+    "ws_dupes",
+    "backfill_new",
+    "disconnects",
+    "reconnects",
+    "seal_passes",
+    "seal_promoted",
+    "repair_passes",
+    "reorg_passes",
+    "reorg_considered",
+    "reorg_reverted",
+    "reorg_incomplete_passes",
+)
+
+
+@click.command()
+@start_options
+def start(**flags: Any) -> None:
+    """Run the daemon, until it is signalled or --seconds have passed.
+
+    Each service is a process of its own, and one that dies is restarted. A cadence of 0 turns
+    that pass off.
+    """
+    settings = load_settings(**flags)
+    check(settings, "start")
+    before, started_at = _counters(settings.db), time.monotonic()
+    signals = Signals()
+    with launched(settings) as launcher:
+        while not signals.stopping and launcher.keep_up():
+            if signals.take_hangup():
+                launcher.hang_up()
+            time.sleep(LOOK_S)
+    done = _counters(settings.db) - before
+    ran_s = settings.seconds
+    if ran_s is None or signals.stopping:
+        ran_s = round(time.monotonic() - started_at)
+    with closing(open_to_read(settings.db)) as db:
+        report(
+            {
+                **{name: done[name] for name in REPORTED},
+                "repair_filled": done["repair_new"],
+                "program": db.fact("program"),
+                "seconds": ran_s,
+                "journal": status.counts(db),
+            }
+        )
+
+
+@click.command()
+@click.argument("name", type=click.Choice([role.value for role in Role]))
+@start_options
+@click.option("--child", is_flag=True, hidden=True)
+def service(name: str, child: bool, **flags: Any) -> None:
+    """Run one service, as supervisord does.
+
+    Only the journal reads the endpoints and the flags of `start`. The others need just --db.
+    """
+    if child:
+        briefing = read_briefing()
+        settings, stop_at = briefing.settings, briefing.stop_at
+    else:
+        settings = load_settings(**flags)
+        stop_at = None if settings.seconds is None else time.monotonic() + settings.seconds
+        check(settings, "service")
+    _warn_on_stderr()
+    module = importlib.import_module(f"reeflog.services.{name.replace('-', '_')}")
+    try:
+        if name == Role.JOURNAL:
+            module.run(settings, float("inf") if stop_at is None else stop_at)
+        else:
+            module.run(settings)
+    except ReeflogError:
+        raise
+    except Exception:
+        traceback.print_exc()
+        sys.exit(CRASHED)  # Not 1, which the launcher takes for a refusal.
+
+
+def check(settings: Settings, command: str) -> None:
+    """Refuse now what would otherwise stop a service after it has begun."""
+    require_transports(settings)
+    with closing(open_to_read(settings.db, any_format=True)) as db:
+        db.require_watched(settings.program, command)
+
+
+@contextmanager
+def launched(settings: Settings) -> Iterator[Launcher]:
+    with claim(Lock(settings.db, "start"), settings.db):
+        claim(daemon_lock(settings.db), settings.db).release()
+        launcher = Launcher(settings, note)
+        try:
+            yield launcher
+        finally:
+            launcher.stop()
+    if launcher.exit_code:
+        sys.exit(launcher.exit_code)
+
+
+def _counters(path: str) -> Counter[str]:
+    with closing(open_to_read(path, any_format=True)) as db:
+        return Counter(db.counters())
+
+
+def _warn_on_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("reeflog: %(message)s"))
+    events.logger.addHandler(handler)
+    logging.raiseExceptions = False

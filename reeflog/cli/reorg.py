@@ -1,0 +1,46 @@
+"""`reorg check` and `reorg tail`."""
+
+from typing import Any
+
+import click
+
+from reeflog.cli import tailing
+from reeflog.cli.flags import COUNT, db_option, rpc_options
+from reeflog.cli.output import conclude
+from reeflog.cli.parsing import Group
+from reeflog.journal.reader import Reader, View
+from reeflog.settings import load_settings
+
+
+@click.group(cls=Group)
+def reorg() -> None:
+    """Look for events that the chain has taken back, and read the retractions."""
+
+
+@reorg.command()
+@rpc_options
+@click.option("--limit", type=COUNT, default=200, show_default=True, help="Events to ask about.")
+def check(limit: int, **flags: Any) -> None:
+    """Try the suspects and the newest events. Only the finalized chain can retract one."""
+    from reeflog.oneshot import reorg as oneshot  # `reorg tail` needs no network.
+
+    settings = load_settings(**flags)
+    found = oneshot.check(settings.db, settings, limit)
+    conclude(found, found["error"])
+
+
+@reorg.command()
+@db_option
+@tailing.cursor_options
+def tail(
+    db: str,
+    program: str | None,
+    cursor: str | None,
+    after: int | None,
+    limit: int | None,
+    follow: bool,
+) -> None:
+    """Print retractions as JSON lines."""
+    with Reader(db) as reader:
+        reader.db.require_watched(program, "reorg tail")
+        tailing.run(tailing.Tail(reader, "reorgs", View(), cursor, after), limit, follow)

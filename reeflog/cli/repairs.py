@@ -1,0 +1,105 @@
+"""`seal`, `verify`, `repair` and `hydrate`: the daemon's passes, run once by hand."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from reeflog.cli.flags import COUNT, SLOT, Whole, content_options, rpc_options, together
+from reeflog.cli.output import conclude
+from reeflog.cli.parsing import BARE
+from reeflog.oneshot import hydrate as hydrating
+from reeflog.oneshot import scan
+from reeflog.oneshot import seal as sealing
+from reeflog.settings import load_settings
+
+
+class _Anchor(click.ParamType[scan.Anchor]):
+    name = "slot"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> scan.Anchor:
+        return "ceiling" if value == BARE else SLOT.convert(value, param, ctx)
+
+
+window_options = together(
+    rpc_options,
+    click.option("--pages", type=COUNT, default=40, show_default=True, help="Of 1,000 rows."),
+    click.option("--since-slot", type=SLOT, help="The window's bottom.  [default: the origin]"),
+    click.option(
+        "--anchor-slot",
+        type=_Anchor(),
+        is_flag=False,
+        flag_value=BARE,
+        help="The window's top; bare, the journal's ceiling.  [default: the finalized tip]",
+    ),
+    click.option(
+        "--anchor-tries", type=COUNT, default=20, show_default=True, help="Blocks to try for one."
+    ),
+)
+
+
+@click.command()
+@rpc_options
+def seal(**flags: Any) -> None:
+    """Ask for the status of every unsealed event."""
+    settings = load_settings(**flags)
+    found = sealing.seal(settings.db, settings)
+    conclude(found, found["seal_pass"]["error_detail"])
+
+
+@click.command()
+@window_options
+def verify(**flags: Any) -> None:
+    """Compare the journal with the chain. It only reads, and trusts no stored proof."""
+    _scan(scan.verify, "verify", flags)
+
+
+@click.command()
+@window_options
+def repair(**flags: Any) -> None:
+    """Append what the chain has and the journal lacks. `hydrate` then fetches the payloads."""
+    _scan(scan.repair, "repair", flags)
+
+
+@click.command()
+@rpc_options
+@click.option("--limit", type=COUNT, default=500, show_default=True, help="Events to fetch for.")
+@content_options
+@click.option("--owners-batch", type=Whole(1, 100), default=100, help="Addresses in one call.")
+@click.option(
+    "--account-data-batch", type=Whole(1, 100), default=100, help="Addresses in one call."
+)
+@click.option("--retry", is_flag=True, help="Ask again for the rows that are `unavailable`.")
+@click.option("--give-up", type=COUNT, metavar="SEQ", help="Stop owing this row's content.")
+def hydrate(**flags: Any) -> None:
+    """Fetch the content that events are owed."""
+    wants = hydrating.Wants(**{key: flags.pop(key) for key in hydrating.Wants._fields})
+    settings = load_settings(**flags)
+    found = hydrating.hydrate(settings.db, settings, wants)
+    conclude(found, found["error"])
+
+
+def _scan(run: scan.Scan, name: str, flags: dict[str, Any]) -> None:
+    window = scan.Window(**{key: flags.pop(key) for key in scan.Window._fields})
+    settings = load_settings(**flags)
+    with _progress_bar(name) as progress:
+        found = run(settings.db, settings, window, progress)
+    conclude(found, found["error"])
+
+
+@contextmanager
+def _progress_bar(name: str) -> Iterator[scan.Progress | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(f"{name}: slots", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,1 @@
+"""The ingestor: sockets in, acknowledged batches out."""

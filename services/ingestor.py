@@ -1,0 +1,23 @@
+"""The ingestor: listens to the sockets and hands what they say to the journal."""
+
+import asyncio
+import os
+import signal
+
+from reeflog.actors.mail import Mail
+from reeflog.errors import Refused
+from reeflog.ingest.ingestor import Ingestor
+from reeflog.journal.locks import Lock, daemon_lock
+from reeflog.messages.wire import Role
+from reeflog.settings import Settings
+
+
+def run(settings: Settings) -> None:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with Lock(settings.db, Role.INGESTOR) as lock:
+        if not lock.acquire(wait_s=1):
+            raise Refused(
+                f"an ingestor is already running on {settings.db}; one serves all sockets"
+            )
+        with Mail(settings.db, f"{Role.INGESTOR}-{os.getpid()}") as mail:
+            asyncio.run(Ingestor(mail, daemon_lock(settings.db)).run())

@@ -1,0 +1,52 @@
+"""The journal process: the only writer, and the only one that holds state and settings."""
+
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from reeflog import eventlog
+from reeflog.actors.clock import Clock
+from reeflog.actors.engine import Engine, Phase
+from reeflog.actors.mail import JOURNAL, Mail
+from reeflog.actors.signals import Signals
+from reeflog.journal.locks import claim, daemon_lock, writer_lock
+from reeflog.journal.writer import Writer
+from reeflog.messages.findings import Note
+from reeflog.passes.lanes import lanes_for
+from reeflog.settings import Settings
+
+EXIT_S = 0.8  # Of the drain limit, this much is kept for every process to exit.
+
+
+def run(settings: Settings, stop_at: float) -> None:
+    """`stop_at` is when `--seconds` runs out, on the monotonic clock."""
+    signals = Signals()
+    with ExitStack() as stack:
+        stack.enter_context(claim(daemon_lock(settings.db), settings.db))
+        lock = stack.enter_context(writer_lock(settings.db))
+        while not lock.acquire(wait_s=0.2):  # A one-shot command is writing.
+            if signals.stopping or time.monotonic() >= stop_at:
+                return
+        log = settings.event_log or eventlog.default_path(settings.db)
+        stack.enter_context(eventlog.writing_to(log))
+        writer = stack.enter_context(closing(Writer(settings.db)))
+        mail = stack.enter_context(Mail(settings.db, JOURNAL))
+        mail.remove_dead_inboxes()
+        engine = Engine(writer, settings, lanes_for, mail.send, mail.disconnect, Clock())
+        stack.callback(engine.close)
+        custom_log = str(Path(log).absolute()) if settings.event_log else None
+        engine.context.post.append(Note("event_log", custom_log))
+        _loop(engine, mail, signals, stop_at)
+
+
+def _loop(engine: Engine, mail: Mail, signals: Signals, stop_at: float) -> None:
+    drain_s = max(engine.context.settings.drain_seconds - EXIT_S, 0)
+    while not engine.finished:
+        engine.step(mail.receive(engine.idle_s()))
+        if signals.stopping and engine.phase is not Phase.DRAINING:
+            engine.stop(drain_s)
+        elif engine.phase is Phase.RUNNING and (late_s := time.monotonic() - stop_at) >= 0:
+            engine.stop(drain_s - late_s, last_round=True)
+        if signals.take_hangup():
+            for lane in engine.scheduler.lanes:
+                lane.reload()
