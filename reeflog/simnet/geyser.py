@@ -22,6 +22,10 @@ PING_EVERY_S = 10
 
 _PING = wire.Update(ping=wire.Ping()).SerializeToString()
 
+_Ending = tuple[grpc.StatusCode, str]
+_LAGGED: _Ending = grpc.StatusCode.INTERNAL, "lagged to send an update"
+_SHUTDOWN: _Ending = grpc.StatusCode.UNAVAILABLE, "server is shutting down"
+
 
 @dataclass(slots=True)
 class GeyserFaults:
@@ -38,7 +42,7 @@ class _Reader:
 
     def __init__(self, request: wire.Request) -> None:
         self.outbox: SimpleQueue[bytes | Tx | None] = SimpleQueue()
-        self.lagged = False
+        self.ending: _Ending | None = None
         self.set_filters(request)
 
     def set_filters(self, request: wire.Request) -> None:
@@ -53,8 +57,8 @@ class _Reader:
             status = wire.SlotUpdate(slot=confirmed_slot, status=wire.CONFIRMED)
             self.outbox.put(wire.Update(slot=status).SerializeToString())
 
-    def drop(self) -> None:
-        self.lagged = True
+    def drop(self, ending: _Ending) -> None:
+        self.ending = ending
         self.outbox.put(None)
 
     def listen(self, requests: Iterator[wire.Request]) -> None:
@@ -107,11 +111,11 @@ class Geyser:
         """The live subscriptions."""
         return len(self._readers)
 
-    def drop_readers(self) -> None:
-        """Drop every reader as too slow. What was waiting for it is lost."""
+    def drop_readers(self, lagged: bool = False) -> None:
+        """End every stream, as in a restart or as too slow. What was waiting to go is lost."""
         with self._chain.lock:
             while self._readers:
-                self._readers.pop().drop()
+                self._readers.pop().drop(_LAGGED if lagged else _SHUTDOWN)
 
     def _listen(self, port: int, tls: tuple[bytes, bytes] | None) -> int:
         address = f"{HOST}:{port}"
@@ -132,7 +136,7 @@ class Geyser:
             reader.offer(txs, confirmed_slot)
             if reader.outbox.qsize() > self.faults.backlog_max:
                 self._readers.remove(reader)
-                reader.drop()
+                reader.drop(_LAGGED)
 
     def _serve(
         self, requests: Iterator[wire.Request], context: grpc.ServicerContext
@@ -151,8 +155,8 @@ class Geyser:
         finally:
             with self._chain.lock:
                 self._readers.discard(reader)
-        if reader.lagged:
-            context.abort(grpc.StatusCode.INTERNAL, "lagged to send an update")
+        if reader.ending:
+            context.abort(*reader.ending)
 
     def _admit(self, request: wire.Request, context: grpc.ServicerContext) -> _Reader:
         if request.commitment != wire.CONFIRMED:
@@ -178,7 +182,7 @@ class Geyser:
             )
 
     def _updates(self, reader: _Reader) -> Iterator[bytes]:
-        while not reader.lagged:
+        while not reader.ending:
             try:
                 item = reader.outbox.get(timeout=PING_EVERY_S)
             except Empty:
