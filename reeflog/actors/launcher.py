@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from reeflog.actors.clock import Backoff
+from reeflog.actors.signals import Signals
 from reeflog.messages.wire import Role
 from reeflog.settings import Settings
 
@@ -84,8 +85,10 @@ class Launcher:
                 self._start(child, now)
         return now < self._stop_at + self._drain_s
 
-    def hang_up(self) -> None:
-        self._journal.signal(signal.SIGHUP)
+    def goes_on(self, signals: Signals) -> bool:
+        if signals.take_hangup():
+            self._journal.signal(signal.SIGHUP)
+        return not signals.stopping and self.keep_up()
 
     def stop(self) -> None:
         """The journal goes first, since it needs the others to drain."""

@@ -54,9 +54,7 @@ def start(**flags: Any) -> None:
     before, started_at = _counters(settings.db), time.monotonic()
     signals = Signals()
     with launched(settings) as launcher:
-        while not signals.stopping and launcher.keep_up():
-            if signals.take_hangup():
-                launcher.hang_up()
+        while launcher.goes_on(signals):
             time.sleep(LOOK_S)
     done = _counters(settings.db) - before
     ran_s = settings.seconds

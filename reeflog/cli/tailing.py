@@ -57,7 +57,7 @@ class Tail:
         """Print what is there, up to a limit."""
         while self._count < limit and self._print_page(limit):
             pass
-        self._finish()
+        self.finish()
         if self._hold:
             sys.exit(INCOMPLETE)
 
@@ -68,7 +68,13 @@ class Tail:
                 self._save()
             if not moved:
                 self._reader.wait(WAIT_S)
-        self._finish()
+
+    def finish(self) -> None:
+        self._save()
+        if self._hold:
+            note(str(self._hold))
+        noun = "reorg(s)" if self._channel == "reorgs" else "events"
+        note(f"{self._count} {noun} after cursor {self._start} → cursor now {self._position}")
 
     def _print_page(self, limit: int | None) -> bool:
         size = PAGE_ROWS_MAX if limit is None else limit - self._count
@@ -93,17 +99,11 @@ class Tail:
             self._file.write(self._position)
             self._saved, self._saved_at = self._position, time.monotonic()
 
-    def _finish(self) -> None:
-        self._save()
-        if self._hold:
-            note(str(self._hold))
-        noun = "reorg(s)" if self._channel == "reorgs" else "events"
-        note(f"{self._count} {noun} after cursor {self._start} → cursor now {self._position}")
-
 
 def run(tail: Tail, limit: int | None, follow: bool) -> None:
     if follow:
         signals = Signals()
         tail.follow(limit, lambda: not (signals.stopping or signals.take_hangup()))
+        tail.finish()
     else:
         tail.drain(LIMIT if limit is None else limit)

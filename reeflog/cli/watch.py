@@ -1,0 +1,79 @@
+"""`watch`: init, start and follow, in one command."""
+
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import msgspec
+
+from reeflog.actors.signals import Signals
+from reeflog.cli import daemon, tailing
+from reeflog.cli.flags import ADDRESS, COUNT, start_options
+from reeflog.cli.output import note
+from reeflog.cli.tail import view_of, view_options
+from reeflog.errors import Refused
+from reeflog.journal import database
+from reeflog.journal.reader import Channel, Reader, Row
+from reeflog.settings import COUNT_MAX, Options, load_settings, require_transports
+from reeflog.text import escape
+
+SUMMARY_MAX_CHARS = 60
+_START_FLAGS = (*Options.__struct_fields__, "path", "rpc", "ws", "grpc")
+
+
+@click.command()
+@click.argument("watched", metavar="PROGRAM", type=ADDRESS)
+@click.option("--cursor", metavar="FILE", help="Resume from this file, and keep it current.")
+@click.option("--after", type=COUNT, help="Start after this id.  [default: only what is new]")
+@view_options
+@start_options
+def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **flags: Any) -> None:
+    """Create the journal if needed, run the daemon, and print events as they come.
+
+    A terminal gets one readable line for each; a pipe gets the JSON lines of `tail`.
+    """
+    start_flags = {key: flags.pop(key) for key in _START_FLAGS if key in flags}
+    if start_flags["program"] not in (None, watched):
+        raise Refused(f"watch: --program {start_flags['program']} is not {watched}; drop the flag")
+    start_flags["program"] = watched
+    start_flags["accounts"] |= flags["with_accounts"]
+    settings, view = load_settings(**start_flags), view_of(watched, **flags)
+    require_transports(settings)
+    if not database.exists(settings.db):
+        database.create(settings.db, watched)
+        note(f"initialized {settings.db} for program {watched}")
+    daemon.check(settings, "watch")
+    channel: Channel = "settled" if settled else "events"
+    with Reader(settings.db) as reader:
+        if cursor is None and after is None:
+            after = reader.last(channel)
+        write = write_readable if sys.stdout.isatty() else tailing.write_json
+        tail, signals = tailing.Tail(reader, channel, view, cursor, after, write), Signals()
+        with daemon.launched(settings) as launcher:
+            tail.follow(None, lambda: launcher.goes_on(signals))
+        tail.drain(COUNT_MAX)
+
+
+def write_readable(rows: Sequence[Row]) -> None:
+    click.echo("\n".join(readable(msgspec.json.decode(row.json)) for row in rows))
+
+
+def readable(event: dict[str, Any]) -> str:
+    clock = time.strftime("%H:%M:%S", time.localtime(event["first_seen"] / 1000))
+    outcome = click.style("failed", "red") if event["err"] else click.style("ok    ", "green")
+    line = (
+        f"{click.style(clock, dim=True)}  {event['seq']:>6}  slot {event['slot']}  "
+        f"{event['signature'][:16]}…  {outcome}  {escape(_summary(event))[:SUMMARY_MAX_CHARS]}"
+    )
+    if event["seal"] == "reverted":
+        return f"{line}  {click.style('retracted', 'red')}"
+    recovered = event["source"] in ("backfill", "repair")
+    return f"{line}  {click.style('recovered by the audit', 'yellow')}" if recovered else line
+
+
+def _summary(event: dict[str, Any]) -> str:
+    """The error, or else the first thing that a program said."""
+    said = (line for line in event.get("logs") or () if line.startswith("Program log: "))
+    return str(event["err"] or next(said, "").removeprefix("Program log: "))
