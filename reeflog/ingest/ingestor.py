@@ -12,6 +12,7 @@ from reeflog.messages.findings import Copy
 from reeflog.messages.wire import Ack, Goodbye, Heartbeat, Role, Source, Subscriptions
 
 LAST_BATCH_S = 5.0
+GRPC_GATHER_S = 0.01
 
 
 class Ingestor:
@@ -68,9 +69,11 @@ class Ingestor:
 
     def _deliver(self, source: Source, copy: Copy) -> bool:
         # Frames that are already here are read before the loop turns, and so share a batch.
+        # gRPC gives one message a turn, so without a short wait its batches would stay tiny.
         if not self._flush_is_due:
             self._flush_is_due = True
-            asyncio.get_running_loop().call_soon(self._flush)
+            wait_s = GRPC_GATHER_S if source.transport == "grpc" else 0
+            asyncio.get_running_loop().call_later(wait_s, self._flush)
         return self._outbox.add(source, copy)
 
     def _flush(self) -> None:
@@ -85,7 +88,8 @@ class Ingestor:
                     self._outbox.acknowledge(message.number)
                 elif isinstance(message, Subscriptions):
                     self._obey(message)
-        self._flush()
+        if not self._flush_is_due:
+            self._flush()
         orders = self._orders
         flushed = orders and orders.draining and self._outbox.is_acknowledged
         if orders and flushed and self._flushed_for != orders.epoch:
