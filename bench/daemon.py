@@ -24,6 +24,10 @@ class Daemon:
         assert self.launcher.poll() is None, "the daemon has stopped"
         return status.counts(self.db)
 
+    def wait_for(self, count: str, at_least: int) -> int:
+        until(lambda: self.counts()[count] >= at_least, every_s=0.02)
+        return self.counts()[count]
+
     def processes(self) -> dict[int, str]:
         """The role of each, by pid."""
         pid = self.launcher.pid

@@ -1,0 +1,102 @@
+"""From the socket to a durable row, as fast as the socket can be read."""
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from statistics import median
+from threading import Thread
+from typing import Any
+
+import msgspec
+from websockets.exceptions import ConnectionClosed
+from websockets.frames import Frame, Opcode
+from websockets.sync.server import ServerConnection, serve
+
+from bench import subscriber
+from bench.daemon import running
+from bench.measure import PROGRAM, Absolute, Figure, Ratio, Run, until
+from bench.node import Simulation, simulated
+
+LOGS_ID, SLOTS_ID = 1, 2
+NEVER_SLOTS = 10**6
+
+
+class Firehose(Simulation):
+    """Its socket sends frames that were encoded beforehand, so it is never the slower side."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._frames = b""
+        self._newest: socket.socket | None = None
+        self._listener = serve(self._answer, "127.0.0.1", 0, compression=None, ping_interval=None)
+        Thread(target=self._listener.serve_forever, daemon=True).start()
+
+    def endpoint(self) -> dict[str, str]:
+        port = self._listener.socket.getsockname()[1]
+        return super().endpoint() | {"ws": f"ws://127.0.0.1:{port}"}
+
+    def load(self, count: int) -> None:
+        """Confirm transactions and encode their notifications. Finality waits for `finalize`."""
+        self._lag, self._chain.finality_lag = self._chain.finality_lag, NEVER_SLOTS
+        self._frames = b"".join(
+            _frame("logsNotification", LOGS_ID, result)
+            for tx in self._land(count, notify=False)
+            for result in self._node.notifications(tx.slot, [tx], PROGRAM)
+        )
+
+    def fire(self) -> None:
+        """Start sending them to the newest subscriber."""
+        Thread(target=self._newest.sendall, args=[self._frames], daemon=True).start()
+
+    def finalize(self) -> None:
+        self._chain.finality_lag = self._lag
+        self._chain.finalize()
+
+    def _answer(self, connection: ServerConnection) -> None:
+        with suppress(ConnectionClosed):
+            for request in map(msgspec.json.decode, connection):
+                is_logs = request["method"] == "logsSubscribe"
+                self._newest = connection.socket
+                reply = {"id": request["id"], "result": LOGS_ID if is_logs else SLOTS_ID}
+                connection.send(msgspec.json.encode(reply), text=True)
+                if not is_logs:
+                    tip = {"slot": self._chain.slot}
+                    connection.socket.sendall(_frame("slotNotification", SLOTS_ID, tip))
+
+
+def _frame(method: str, subscription: int, result: dict[str, Any]) -> bytes:
+    params = {"result": result, "subscription": subscription}
+    message = msgspec.json.encode({"jsonrpc": "2.0", "method": method, "params": params})
+    return Frame(Opcode.TEXT, message).serialize(mask=False)
+
+
+def measure(run: Run) -> Iterator[Figure]:
+    count = run.size(200_000, 30_000)
+    rounds = [race(run, number, count) for number in range(run.size(3, 1))]
+    durable, bare, settled = map(median, zip(*rounds, strict=True))
+    targets = [Ratio(at_least=0.3), Absolute(at_least=10_000)]
+    yield Figure("Socket to durable row", durable, "events/s", "a bare subscriber", bare, targets)
+    yield Figure("The same events, audited and settled afterwards", settled, "events/s")
+
+
+def race(run: Run, number: int, count: int) -> tuple[float, float, float]:
+    path = run.directory / f"{number}.db"
+    with simulated(run, Firehose) as node, running(path, node.endpoint()) as daemon:
+        node.load(count)
+
+        started = time.monotonic()
+        node.fire()
+        daemon.wait_for("events", count)
+        durable = count / (time.monotonic() - started)
+        assert daemon.db.counter("ws_new") == count, "some came by the audit, not by the socket"
+
+        started = time.monotonic()
+        subscriber.listen(node.endpoint()["ws"], count, node.fire, hear=id)
+        bare = count / (time.monotonic() - started)
+
+        node.finalize()
+        until(lambda: daemon.db.counter("listed"))
+        started = time.monotonic()
+        daemon.wait_for("max_position", count)
+        return durable, bare, count / (time.monotonic() - started)
