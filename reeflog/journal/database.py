@@ -31,6 +31,7 @@ Fact = Literal[
     "pruned_settled",
     "snapshot",
     "event_log",
+    "accepted_through_seq",
 ]
 
 

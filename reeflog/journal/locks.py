@@ -3,6 +3,7 @@
 import fcntl
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -29,7 +30,13 @@ class Lock:
                 return False
             time.sleep(_RETRY_S)
         self._fd = fd
+        with suppress(OSError):  # Another user's file can still be locked.
+            os.utime(fd)
         return True
+
+    def taken_at(self) -> int:
+        """When it was last acquired, in Unix milliseconds."""
+        return self._path.stat().st_mtime_ns // 1_000_000
 
     def is_held(self) -> bool:
         """Whether anyone holds it. Asking takes it for an instant, which `acquire` can wait out."""

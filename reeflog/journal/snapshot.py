@@ -1,4 +1,8 @@
-"""What the daemon knows only in memory, written to the journal every few seconds for readers."""
+"""What the daemon knows only in memory, written to the journal every few seconds for readers.
+
+A field that ends in `_s` is how long something had lasted when the snapshot was taken. It is
+measured on the daemon's monotonic clock, and starts from 0 with each run.
+"""
 
 import msgspec
 
@@ -22,6 +26,8 @@ class StreamView(msgspec.Struct, frozen=True):
     detail: str | None
     discarded: int
     overflowed: int
+    down_s: float
+    flapping_s: float  # It keeps connecting, and keeps failing.
 
 
 class EndpointView(msgspec.Struct, frozen=True):
@@ -30,6 +36,7 @@ class EndpointView(msgspec.Struct, frozen=True):
     calls: int
     errors: int
     benched: str | None  # The reason, while it is.
+    benched_s: float
     last_error: str | None
     finalized_slot: int | None
     calls_per_second: dict[str, float]  # The limits in force, by method; "*" is for all.
@@ -41,6 +48,15 @@ class Backlog(msgspec.Struct, frozen=True):
     owed: int
     fetched_per_second: float
     short_by_per_second: float  # How much faster they would have to be fetched to keep up.
+    growing_s: float
+
+
+class Oldest(msgspec.Struct, frozen=True):
+    """The event at the head of a queue."""
+
+    seq: int
+    waited_s: float  # At the head.
+    why: str | None
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -50,11 +66,15 @@ class Snapshot(msgspec.Struct, frozen=True):
     running: bool
     in_flight: int
     expected_roles: list[str]
+    absent_s: dict[str, float]  # The expected roles that have no process.
     workers: list[WorkerView]
     streams: list[StreamView]
     endpoints: list[EndpointView]
     backlog: Backlog
-    watermark_moved_at: int
+    first_owed: Oldest | None
+    first_suspect: Oldest | None
+    tip_still_s: float
+    proof_lag_s: float
     audit_every_s: int
 
 

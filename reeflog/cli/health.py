@@ -1,0 +1,62 @@
+"""`health`."""
+
+import sys
+from contextlib import closing
+
+import click
+
+from reeflog.actors.clock import Clock
+from reeflog.cli.flags import COUNT, Whole, db_option
+from reeflog.cli.output import INCOMPLETE, note, report
+from reeflog.errors import Refused
+from reeflog.journal.database import Database, open_to_read
+from reeflog.messages.findings import Note
+from reeflog.ops import health as judging
+from reeflog.ops.facts import gather
+from reeflog.settings import SECONDS_MAX
+
+
+@click.command()
+@db_option
+@click.option(
+    "--patience",
+    type=Whole(1, SECONDS_MAX),
+    default=judging.PATIENCE_S,
+    show_default=True,
+    help="Seconds that a fault may last before it counts; twice that for the slow ones.",
+)
+@click.option(
+    "--accept-through",
+    type=COUNT,
+    metavar="SEQ",
+    help="Record that unavailable payloads up to this seq are no longer a cause.",
+)
+def health(db: str, program: str | None, patience: int, accept_through: int | None) -> None:
+    """Exit 0 if all is well, or 3 with each cause and what to do about it."""
+    with closing(open_to_read(db)) as journal:
+        journal.require_watched(program, "health")
+        if accept_through is not None:
+            _accept(journal, accept_through)
+        facts = gather(journal, Clock().wall_ms())
+    causes = judging.judge(facts, patience)
+    report(judging.report(facts, causes))
+    for cause in causes:
+        note(f"UNHEALTHY: {cause.what}. To mend: {cause.fix}")
+    if causes:
+        sys.exit(INCOMPLETE)
+
+
+def _accept(journal: Database, seq: int) -> None:
+    """Only what is known can be accepted, so that no later loss is hidden in advance."""
+    from reeflog.actors.port import Port  # ZeroMQ, which a plain check need not load.
+
+    if seq > (newest := journal.counter("seq")):
+        raise Refused(f"--accept-through {seq} is past the newest event; give {newest} or less")
+    owed = journal.value("SELECT min(seq) FROM events WHERE payload_state = 'owed'")
+    if owed is not None and owed <= seq:
+        raise Refused(
+            f"--accept-through {seq}: the payload of seq {owed} is still owed; run "
+            f"`reeflog hydrate` first, or give {owed - 1} or less"
+        )
+    with Port(journal.path) as port:
+        port.commit(Note("accepted_through_seq", seq))

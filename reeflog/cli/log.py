@@ -1,0 +1,122 @@
+"""`log`."""
+
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from reeflog import eventlog
+from reeflog.cli.flags import COUNT, db_option
+from reeflog.cli.output import note
+from reeflog.errors import Refused
+from reeflog.journal.database import open_to_read
+from reeflog.ops.logfile import FIELD, SETBACKS, Entry, LogReader, Selection
+from reeflog.text import escape, quote
+from reeflog.urls import mask
+
+LAST = 100
+WAIT_S = 0.1
+SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+GOOD_NEWS = (".succeeded", ".connected", ".closed", ".restored", ".joined", ".writable")
+
+
+class _Time(click.ParamType[int]):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        if age := re.fullmatch("([0-9]{1,9})([smhd])", value):
+            return round((time.time() - int(age[1]) * SECONDS_IN[age[2]]) * 1000)
+        try:
+            moment = datetime.fromisoformat(value.upper())
+        except ValueError:
+            raise Refused(
+                f"{param.opts[0] if param else 'time'} {quote(mask(value))} is not a time; "
+                "give an age such as 90s, 15m, 2h or 1d, or one like 2026-03-01T09:30Z"
+            ) from None
+        return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+
+
+@click.command()
+@db_option
+@click.option("--event-log", metavar="FILE", help="[default: where the daemon last wrote it]")
+@click.option("--name", multiple=True, metavar="GLOB", help="Events of this name: 'stream.*'.")
+@click.option("--task", multiple=True, metavar="GLOB", help="Lines with this task=.")
+@click.option("--reason", multiple=True, metavar="GLOB", help="Lines with this reason=.")
+@click.option("--id", multiple=True, metavar="GLOB", help="Lines with this id=.")
+@click.option("--trouble", is_flag=True, help="Only warnings, and tasks that did not succeed.")
+@click.option("--since", type=_Time(), help="An age (15m), or ISO-8601; UTC unless it says.")
+@click.option("--until", type=_Time(), help="Only lines before this.")
+@click.option("--last", type=COUNT, help=f"Lines to show.  [default: {LAST}; all with --since]")
+@click.option("--follow", is_flag=True, help="Wait for more, until signalled.")
+@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+def log(last: int | None, follow: bool, as_json: bool, **flags: Any) -> None:
+    """Print the event log, across its rotated files.
+
+    --name, --task, --reason and --id may each be given several times.
+    """
+    if follow and flags["until"] is not None:
+        raise Refused("log: --follow cannot go with --until; leave one out")
+    wanted = Selection(
+        names=flags["name"],
+        fields=tuple((key, flags[key]) for key in ("task", "reason", "id") if flags[key]),
+        trouble=flags["trouble"],
+        since=flags["since"],
+        until=flags["until"],
+    )
+    path = flags["event_log"] or _path_for(flags["db"], flags["program"])
+    colours = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    spell = _as_json if as_json else _coloured if colours else _plain
+    with closing(LogReader(path, _note_loss)) as reader:
+        if not (reader.exists or follow):
+            raise Refused(f"there is no event log at {path}; start the daemon, or give --event-log")
+        if last is None and wanted.since is not None:
+            _print(filter(wanted, reader.read()), spell)
+        else:
+            _print(reader.last(LAST if last is None else last, wanted), spell)
+        while follow:
+            time.sleep(WAIT_S)
+            _print(filter(wanted, reader.read()), spell)
+
+
+def _path_for(db: str, program: str | None) -> str:
+    with closing(open_to_read(db, any_format=True)) as journal:
+        journal.require_watched(program, "log")
+        return journal.fact("event_log") or eventlog.default_path(db)
+
+
+def _note_loss() -> None:
+    note("the log was rotated faster than it was read, so lines may be missing")
+
+
+def _print(entries: Iterable[Entry], spell: Callable[[Entry], str]) -> None:
+    sys.stdout.writelines(f"{spell(entry)}\n" for entry in entries)
+    sys.stdout.flush()
+
+
+def _as_json(entry: Entry) -> str:
+    row = {"at": entry.at, "name": entry.name, "fields": entry.fields}
+    return json.dumps(row, sort_keys=True, separators=(",", ":"))
+
+
+def _plain(entry: Entry) -> str:
+    return escape(entry.text)
+
+
+def _coloured(entry: Entry) -> str:
+    text = escape(entry.text)
+    if entry.at is None:
+        return click.style(text, fg="yellow")
+    stamp, _, rest = text.partition(f" {entry.name}")
+    colour = "green" if entry.name.endswith(GOOD_NEWS) else "cyan"
+    if entry.is_trouble:
+        colour = "yellow" if entry.name in SETBACKS else "red"
+    name = click.style(entry.name, fg=colour, bold=entry.is_trouble)
+    fields = FIELD.sub(lambda field: f" {click.style(f'{field[1]}=', dim=True)}{field[2]}", rest)
+    return f"{click.style(stamp, dim=True)} {name}{fields}"

@@ -1,0 +1,150 @@
+"""One look at a journal and its daemon: everything that `health`, `top` and /metrics go by."""
+
+import shutil
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from reeflog.journal import coverage, snapshot, status
+from reeflog.journal.coverage import Span
+from reeflog.journal.database import Database, storage_errors
+from reeflog.journal.locks import daemon_lock
+from reeflog.journal.snapshot import Snapshot
+
+REASONS_READ_MAX = 10_000  # Rows, so that a look costs the same however many are unavailable.
+
+
+class Disk(NamedTuple):
+    free_bytes: int
+    size_bytes: int
+    journal_bytes: int
+
+
+class Unavailable(NamedTuple):
+    """Standing events that will never have their payload."""
+
+    rows: int
+    accepted_through_seq: int
+    newest_seq: int | None  # Of those that are not accepted.
+    reasons: Counter[str]  # Of the newest that are not accepted; if all are, of those.
+
+
+class Unreachable(NamedTuple):
+    gap_id: int
+    first_slot: int
+    detail: str
+
+
+class Target(NamedTuple):
+    id: str
+    delivered: int
+    pending: int
+    dead_letters: int
+    error: str | None
+    failing_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    at: int
+    db: str
+    program: str
+    daemon_since: int | None  # None if no journal process runs.
+    snapshot: Snapshot | None  # None unless that process wrote it.
+    counts: dict[str, Any]  # Those of `status`.
+    counters: dict[str, int]
+    window: Span | None  # From the first slot that the audit answers for, to the finalized one.
+    owed: list[Span]  # Within the window.
+    unreachable: list[Unreachable]
+    unavailable: Unavailable
+    targets: list[Target]
+    disk: Disk
+
+    @property
+    def silent_s(self) -> float:
+        """Since the journal process last wrote its snapshot, or else since it started."""
+        heard_at = self.snapshot.at if self.snapshot else self.daemon_since
+        return 0 if heard_at is None else max(self.at - heard_at, 0) / 1000
+
+    @property
+    def lag_slots(self) -> int:
+        finalized, complete = self.counts["finalized_slot"], self.counts["complete_through_slot"]
+        return 0 if finalized is None or complete is None else max(finalized - complete, 0)
+
+
+def gather(db: Database, now_ms: int) -> Facts:
+    lock = daemon_lock(db.path)
+    since = lock.taken_at() if lock.is_held() else None
+    with storage_errors(db.path), db:
+        seen = snapshot.read(db)
+        is_current = seen and since is not None and max(seen.at, seen.started_at) >= since
+        counts = status.counts(db)
+        window, owed = _coverage(db, counts["finalized_slot"])
+        return Facts(
+            at=now_ms,
+            db=db.path,
+            program=db.fact("program"),
+            daemon_since=since,
+            snapshot=seen if is_current else None,
+            counts=counts,
+            counters=db.counters(),
+            window=window,
+            owed=owed,
+            unreachable=_unreachable(db),
+            unavailable=_unavailable(db),
+            targets=_targets(db, now_ms),
+            disk=_disk(Path(db.path).resolve()),
+        )
+
+
+def _coverage(db: Database, finalized: int | None) -> tuple[Span | None, list[Span]]:
+    floors = coverage.floors(db)
+    if finalized is None or min(floors.values(), default=finalized + 1) > finalized:
+        return None, []
+    window = Span(min(floors.values()), finalized)
+    owed_by_any = [
+        span
+        for address, floor in floors.items()
+        for span in coverage.owed(db, address, Span(floor, finalized))
+    ]
+    return window, coverage.subtract(window, coverage.subtract(window, owed_by_any))
+
+
+def _unreachable(db: Database) -> list[Unreachable]:
+    rows = db.rows(
+        """SELECT id, first_slot, detail FROM gaps INDEXED BY gaps_open
+           WHERE closed_at IS NULL AND detail IS NOT NULL ORDER BY id"""
+    )
+    return [Unreachable(*row) for row in rows]
+
+
+def _unavailable(db: Database) -> Unavailable:
+    def newest(after_seq: int) -> list[tuple[int, str]]:
+        return db.rows(
+            """SELECT seq, coalesce(reason, 'unknown') FROM events INDEXED BY events_unavailable
+               WHERE account_state = 'unavailable' AND payload_state = 'unavailable'
+                   AND reorg_id = 0 AND seq > ?
+               ORDER BY seq DESC LIMIT ?""",
+            after_seq,
+            REASONS_READ_MAX,
+        )
+
+    accepted = db.fact("accepted_through_seq") or 0
+    rows = db.value(
+        "SELECT sum(events) FROM census WHERE payload_state = 'unavailable' AND seal != 'reverted'"
+    )
+    if not rows:
+        return Unavailable(0, accepted, None, Counter())
+    news = newest(accepted)
+    reasons = Counter(reason for _, reason in news or newest(0))
+    return Unavailable(rows, accepted, news[0][0] if news else None, reasons)
+
+
+def _targets(db: Database, now_ms: int) -> list[Target]:
+    return []
+
+
+def _disk(journal: Path) -> Disk:
+    usage = shutil.disk_usage(journal.parent)
+    return Disk(usage.free, usage.total, journal.stat().st_size)
