@@ -7,12 +7,14 @@ one number says where it now begins.
 from itertools import takewhile
 from typing import NamedTuple
 
-from reeflog.journal import recent
+from reeflog.journal import coverage, recent
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database, Fact
 from reeflog.messages.findings import Bookmark, Prune
 
 EVENTS_PER_STEP = 500
+DAY_MS = 86_400_000
+MEGABYTE = 1_000_000
 
 
 class Old(NamedTuple):
@@ -21,7 +23,25 @@ class Old(NamedTuple):
     first_seen: int
     position: int | None
     reorg_id: int
-    open: bool
+    payload_state: str
+
+
+class Step(NamedTuple):
+    events: list[Old]
+    held_by: str | None  # Why it takes fewer than the limit asks for.
+
+
+class Mark(NamedTuple):
+    reader: str
+    channel: str
+    value: int
+
+
+def limit_of(days: int | None, megabytes: int | None, now_ms: int) -> Prune:
+    return Prune(
+        before_ms=None if days is None else now_ms - days * DAY_MS,
+        max_bytes=None if megabytes is None else megabytes * MEGABYTE,
+    )
 
 
 def bookmark(change: Change, mark: Bookmark) -> None:
@@ -36,37 +56,25 @@ def used_bytes(db: Database) -> int:
     return int((db.pragma("page_count") - db.pragma("freelist_count")) * db.pragma("page_size"))
 
 
-def prunable(db: Database, limit: Prune) -> tuple[list[Old], str | None]:
-    """The events that the next step would remove, and what stops it if a limit asks for more."""
+def next_step(db: Database, limit: Prune) -> Step:
     too_big = limit.max_bytes is not None and used_bytes(db) > limit.max_bytes
     rows = db.rows(
-        """SELECT seq, slot, first_seen, position, reorg_id,
-               payload_state = 'owed' OR seq IN (SELECT seq FROM suspects)
-           FROM events ORDER BY seq LIMIT ?""",
-        EVENTS_PER_STEP,
+        f"SELECT {', '.join(Old._fields)} FROM events ORDER BY seq LIMIT ?", EVENTS_PER_STEP
     )
     cutoff = limit.before_ms or 0
     due = list(takewhile(lambda old: too_big or old.first_seen < cutoff, map(Old._make, rows)))
-    watermark = db.fact("complete_through_slot")
-    marks = db.rows("SELECT name, channel, value FROM bookmarks")
-    # The second listing of a slot would take its pruned events for missing ones.
-    unconfirmed = db.value("SELECT min(first_slot) FROM relistings")
+    if not due:
+        return Step([], "no event is left to prune" if too_big else None)
+    open_slot, marks = _first_open_slot(db), _marks(db)
     for count, old in enumerate(due):
-        stands = not old.reorg_id
-        if old.open or (stands and (old.position is None or old.slot > watermark)):
-            return due[:count], f"seq {old.seq} is not settled, or its payload is owed"
-        if stands and unconfirmed is not None and old.slot >= unconfirmed:
-            return due[:count], f"slot {unconfirmed} is owed its second listing"
-        ids = {"events": old.seq, "settled": old.position or 0, "reorgs": old.reorg_id}
-        for name, channel, value in marks:
-            if ids[channel] > value:
-                return due[:count], f"seq {old.seq} is still owed to {name}"
-    return due, None
+        if held_by := _hold(old, open_slot, marks):
+            return Step(due[:count], held_by)
+    return Step(due, None)
 
 
 def prune(change: Change, limit: Prune) -> None:
     db = change.db
-    doomed, _ = prunable(db, limit)
+    doomed = next_step(db, limit).events
     if not doomed:
         return
     last = doomed[-1].seq
@@ -75,17 +83,60 @@ def prune(change: Change, limit: Prune) -> None:
     _raise_edge(db, "pruned_events", last)
     _raise_edge(db, "pruned_settled", max(old.position or 0 for old in doomed))
     _raise_edge(db, "pruned_slot", max(0 if old.reorg_id else old.slot for old in doomed))
-    # Retractions go in their own order, up to the first whose event is still here.
-    kept = db.value("SELECT min(reorg_id) FROM retractions WHERE seq > ?", last)
-    gone = db.column(
-        "DELETE FROM retractions WHERE reorg_id < coalesce(?, reorg_id + 1) RETURNING reorg_id",
-        kept,
-    )
-    _raise_edge(db, "pruned_reorgs", max(gone, default=0))
+    _prune_retractions(db, last)
     db.run(
         "DELETE FROM gaps WHERE last_slot <= ? AND closed_at IS NOT NULL", db.fact("pruned_slot")
     )
     change.tally["pruned"] += len(doomed)
+
+
+def _first_open_slot(db: Database) -> tuple[int, str]:
+    """The lowest slot that the audit may have to read again, and why.
+
+    It never goes below a pruned event, so pruning one at or above this slot would write off a debt.
+    The watermark alone does not tell: it stays where it is when a listing below it proves unsound.
+    """
+    relisting, waiting, suspect = db.row(
+        """SELECT (SELECT min(first_slot) FROM relistings), (SELECT min(slot) FROM waiting),
+                  (SELECT min(first_slot) FROM suspects)"""
+    )
+    unproven = min(coverage.proven_through(db), db.fact("complete_through_slot")) + 1
+    candidates = [
+        (suspect, "has an event in doubt"),
+        (waiting, "has a signature that waits for its payload"),
+        (relisting, "is owed its second listing"),
+        (unproven, "is not proven"),
+    ]
+    return min((each for each in candidates if each[0] is not None), key=lambda each: each[0])
+
+
+def _marks(db: Database) -> list[Mark]:
+    return [Mark(*row) for row in db.rows("SELECT name, channel, value FROM bookmarks")]
+
+
+def _hold(old: Old, open_slot: tuple[int, str], marks: list[Mark]) -> str | None:
+    if not old.reorg_id:
+        slot, why = open_slot
+        if old.position is None:
+            return f"seq {old.seq} is not settled"
+        if old.payload_state == "owed":
+            return f"the payload of seq {old.seq} is owed"
+        if old.slot >= slot:
+            return f"slot {slot} {why}"
+    ids = {"events": old.seq, "settled": old.position or 0, "reorgs": old.reorg_id}
+    for mark in marks:
+        if ids[mark.channel] > mark.value:
+            return f"seq {old.seq} is still owed to {mark.reader}"
+    return None
+
+
+def _prune_retractions(db: Database, last_seq: int) -> None:
+    """They go in their own order, up to the first whose event is kept or that a reader is owed."""
+    kept = db.value("SELECT min(reorg_id) - 1 FROM retractions WHERE seq > ?", last_seq)
+    read = [mark.value for mark in _marks(db) if mark.channel == "reorgs"]
+    through = min([db.counter("reorg_id") if kept is None else kept, *read])
+    gone = db.column("DELETE FROM retractions WHERE reorg_id <= ? RETURNING reorg_id", through)
+    _raise_edge(db, "pruned_reorgs", max(gone, default=0))
 
 
 def _raise_edge(db: Database, edge: Fact, value: int) -> None:
