@@ -1,0 +1,202 @@
+"""One seed's story: a random deployment, a spell of random trouble, and then calm."""
+
+import random
+
+from reeflog.messages.findings import Unwatch, Watch
+from reeflog.simnet import PROGRAM, Chain, Faults, Traffic, address
+from tests.simulation.processes import Weather
+from tests.simulation.world import World
+
+SECOND = address("a second program")
+STORM_TURNS = 36
+HISTORY_SLOTS = 30
+WRONG_ERR = {"InstructionError": [9, "InvalidSeeds"]}
+
+
+def play(directory, seed):
+    """Raises AssertionError if an invariant breaks. Returns the event log."""
+    luck = random.Random(f"chaos {seed}")
+    with _deploy(directory, seed, luck) as world:
+        storm = Storm(world, luck)
+        world.start_journal()
+        for _ in range(STORM_TURNS):
+            storm.blow()
+            world.turn()
+        storm.end()
+        world.settle()
+        world.assert_matches_chain()
+        world.stop_journal()
+        assert world.log("daemon.stopped")[-1] == {"drained": True, "in_flight": 0}
+        return world.referee.log
+
+
+def _deploy(directory, seed, luck):
+    chain = Chain(seed, finality_lag=luck.choice([0, 6, 12]), skip_rate=luck.choice([0.05, 0.3]))
+    since_slot = chain.slot + HISTORY_SLOTS // 3 if luck.random() < 0.3 else None
+    past = Traffic(-1 - seed)
+    for _ in range(luck.choice([0, 6])):
+        chain.submit(past.next())
+        chain.advance(HISTORY_SLOTS // 6)
+    chain.advance(HISTORY_SLOTS)
+    names = luck.choice([["primary"], ["primary", "backup"]])
+    return World(
+        directory,
+        seed,
+        [{"name": name, "batch": luck.choice([1, 1, 5])} for name in names],
+        chain,
+        since_slot,
+        repair_every=luck.choice([1, 2]),
+        seal_every=luck.choice([1, 4]),
+        reorg_every=luck.choice([3, 10]),
+        repair_pages=luck.choice([1, 40]),
+        repair_lookback=luck.choice([0, 0, 0, 20]),
+        block_threshold=luck.choice([0, 0, 2]),
+        accounts=luck.random() < 0.2,
+    )
+
+
+class Storm:
+    """Each seed gets its own few kinds of trouble, so that no kind drowns out the others."""
+
+    def __init__(self, world, luck):
+        self.world, self.chain, self.luck = world, world.chain, luck
+        self.nodes = list(world.nodes.values())
+        self.per_turn = luck.choice([0.2, 1, 2])
+        self.mentions = luck.choice([[(PROGRAM,)], [(PROGRAM,), (SECOND,), (PROGRAM, SECOND)]])
+        self.made = []
+        self.troubles = luck.sample(
+            [
+                *(self.fork, self.phantom, self.misreport, self.crash_journal, self.crash_process),
+                *(self.spoil_socket, self.spoil_node, self.spoil_replies, self.spoil_network),
+                *(self.hide_blocks, self.heal_node),
+                # A listing's hole is found by the next listing, which a pruned node cannot give.
+                luck.choice([self.overlook, self.overlook, self.prune]),
+            ],
+            k=luck.randint(3, 9),
+        )
+        for node in self.nodes:
+            node.faults.old_dialect = luck.random() < 0.5
+            node.faults.drop_rate = luck.choice([0, 0.25])
+        if luck.random() < 0.1:
+            world.faults.max_version = 0
+            world.referee.may_lack_payloads = True
+
+    def blow(self):
+        world, luck = self.world, self.luck
+        if world.engine is None and luck.random() < 0.4:
+            world.start_journal()
+        if world.engine and len(self.mentions) > 1:
+            if SECOND not in world.db.watched() and luck.random() < 0.3:
+                world.submit(Watch(SECOND))
+            elif luck.random() < 0.01:
+                world.submit(Unwatch(SECOND))
+        for _ in range(int(luck.random() * 2 * self.per_turn + luck.random())):
+            self.made.append(self.chain.submit(self._make()))
+        if luck.random() < 0.6:
+            luck.choice(self.troubles)()
+
+    def end(self):
+        world = self.world
+        world.network.weather = Weather()
+        for node in self.nodes:
+            self.heal_node(node)
+        if world.engine is None:
+            world.start_journal()
+        world.turn_s = 1
+        world.run(world.network.weather.delay_max_s + 1)
+
+    def fork(self):
+        self.chain.fork(reland=0.6)
+
+    def phantom(self):
+        self.chain.phantom(self._make(), self.chain.slot - self.luck.choice([0, 0, 5, 25]))
+
+    def misreport(self):
+        """Notify a real signature with the wrong slot or err, before its true notice or after."""
+        if self.made:
+            tx = self.luck.choice([self.made[-1], self.luck.choice(self.made)])
+            if self.luck.random() < 0.5:
+                self.chain.phantom(tx, err=None if tx.err else WRONG_ERR, logs=["wrong"])
+            else:
+                self.chain.phantom(tx, self.chain.slot + self.luck.randint(-20, 3))
+
+    def crash_journal(self):
+        self.world.kill_journal(after_commit=self.luck.random() < 0.5)
+
+    def crash_process(self):
+        self.world.kill(self.luck.choice(list(self.world.processes)))
+
+    def spoil_network(self):
+        self.world.network.weather = Weather(*(self.luck.choice([0, 0.1, 0.2]) for _ in range(3)))
+
+    def spoil_socket(self):
+        node = self.luck.choice(self.nodes)
+        node.socket_down = self.luck.random() < 0.3
+        self._set(node, drop_rate=0.5, repeat=3, stall=True, null_signature_rate=0.3)
+
+    def spoil_node(self):
+        node = self.luck.choice(self.nodes)
+        node.http_down = self.luck.random() < 0.15
+        node.faults.lag_rate = self.luck.choice([0.3, 1])
+        self._set(
+            node,
+            lag_slots=self.luck.choice([3, 15, 100]),
+            archive_down=True,
+            null_for_slots=20,
+            error_rate=0.2,
+            latency_s=1.5,
+            calls_per_10s=8,
+        )
+
+    def spoil_replies(self):
+        method = self.luck.choice(list(_MISHAPS))
+        mishaps = ("hang", "html", "cut", "http_429", -32019, *_MISHAPS[method])
+        self.luck.choice(self.nodes).script(method, *self.luck.choices(mishaps, k=2))
+
+    def hide_blocks(self):
+        slots = range(self.chain.slot - 15, self.chain.slot + 5)
+        codes = (-32004, -32007, -32009, None)
+        hidden = {slot: self.luck.choice(codes) for slot in self.luck.sample(slots, 12)}
+        self.luck.choice(self.nodes).faults.hidden_blocks = hidden
+
+    def overlook(self):
+        """One page leaves out some slots, which no other page has or will."""
+        overlooked = self.world.referee.overlooked
+        first = max(self.chain.slot, max(overlooked, default=0) + 1)
+        faults = self.luck.choice(self.nodes).faults
+        if not faults.holes_times:
+            faults.holes, faults.holes_times = [range(first, first + 6)], 1
+            overlooked.update(faults.holes[0])
+
+    def prune(self):
+        self.luck.choice(self.nodes).faults.first_available_slot = self.chain.finalized_slot - 6
+        self.world.referee.may_lack_payloads = True
+
+    def heal_node(self, node=None):
+        node = node or self.luck.choice(self.nodes)
+        kept = ("old_dialect", "max_version", "holes", "holes_times")
+        node.faults = Faults(**{name: getattr(node.faults, name) for name in kept})
+        node.http_down = node.socket_down = False
+
+    def _make(self):
+        luck = self.luck
+        return self.world.traffic.make(
+            *luck.choice(self.mentions),
+            err=luck.choice([None, None, None, "AccountInUse", {"DuplicateInstruction": 3}]),
+            version=luck.choice(["legacy", 0, 1]),
+            executed=luck.random() > 0.05,
+        )
+
+    def _set(self, node, **choices):
+        for name in self.luck.sample(list(choices), self.luck.randint(1, 2)):
+            setattr(node.faults, name, choices[name])
+
+
+_MISHAPS = {
+    "getSlot": (-32005,),
+    "getSignaturesForAddress": (-32020, -32016, "null"),
+    "getSignatureStatuses": ("short_list", "empty"),
+    "getTransaction": ("null", "null"),
+    "getBlock": ("null", -32004, -32007, -32009),
+    "getBlocks": ("empty", "short_list"),
+}

@@ -1,0 +1,17 @@
+"""Run more with REEFLOG_SEEDS=5000, a range with REEFLOG_SEEDS=1000-1999, or one with 42-42."""
+
+import os
+
+import pytest
+
+from tests.simulation.chaos import play
+
+
+def seeds():
+    first, _, last = os.environ.get("REEFLOG_SEEDS", "200").partition("-")
+    return range(int(first), int(last) + 1) if last else range(int(first))
+
+
+@pytest.mark.parametrize("seed", seeds())
+def test_the_journal_converges_on_the_chain(tmp_path, seed):
+    play(tmp_path, seed)
