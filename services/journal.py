@@ -9,6 +9,7 @@ from reeflog.actors.clock import Clock
 from reeflog.actors.engine import Engine, Phase
 from reeflog.actors.mail import JOURNAL, Mail
 from reeflog.actors.signals import Signals
+from reeflog.events import emit
 from reeflog.journal.locks import claim, daemon_lock, writer_lock
 from reeflog.journal.writer import Writer
 from reeflog.messages.findings import Note
@@ -23,6 +24,11 @@ def run(settings: Settings, stop_at: float) -> None:
     signals = Signals()
     with ExitStack() as stack:
         stack.enter_context(claim(daemon_lock(settings.db), settings.db))
+        address = None
+        if settings.listen:
+            from reeflog.ops.listener import serving
+
+            address = stack.enter_context(serving(settings.listen, settings.db))
         lock = stack.enter_context(writer_lock(settings.db))
         while not lock.acquire(wait_s=0.2):  # A one-shot command is writing.
             if signals.stopping or time.monotonic() >= stop_at:
@@ -34,6 +40,8 @@ def run(settings: Settings, stop_at: float) -> None:
         mail.remove_dead_inboxes()
         engine = Engine(writer, settings, lanes_for, mail.send, mail.disconnect, Clock())
         stack.callback(engine.close)
+        if address:
+            emit("daemon.listening", address=address)
         custom_log = str(Path(log).absolute()) if settings.event_log else None
         engine.context.post.append(Note("event_log", custom_log))
         _loop(engine, mail, signals, stop_at)
