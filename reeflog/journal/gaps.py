@@ -18,20 +18,27 @@ def streams_down(change: Change, down: StreamsDown) -> None:
         return
     unproven = db.fact("complete_through_slot") + 1
     first = unproven if down.first_slot is None else down.first_slot
-    # The audit may have seen a stalled socket's holes before the stall itself was noticed.
-    holes = db.column("SELECT id FROM gaps WHERE last_slot > ? AND cause = ?", first, HOLE)
-    if not holes:
+    # The audit may have seen a stalled socket's holes before the stall itself was noticed, and a
+    # socket that came back but never delivered has not ended its episode.
+    same = db.column(
+        """SELECT id FROM gaps WHERE (last_slot > ?1 AND cause = ?2)
+           OR (last_slot >= ?1 AND cause = ?3) ORDER BY first_slot""",
+        first,
+        HOLE,
+        down.cause,
+    )
+    if not same:
         _open(change, down.cause, first, None)
         return
-    db.executemany("DELETE FROM gaps WHERE id = ?", [(extra,) for extra in holes[1:]])
+    db.executemany("DELETE FROM gaps WHERE id = ?", [(extra,) for extra in same[1:]])
     db.run(
         """UPDATE gaps SET cause = ?, first_slot = min(first_slot, ?), last_slot = NULL,
            closed_at = NULL WHERE id = ?""",
         down.cause,
         first,
-        holes[0],
+        same[0],
     )
-    change.announce("gap.widened", id=holes[0], cause=down.cause, first_slot=first)
+    change.announce("gap.widened", id=same[0], cause=down.cause, first_slot=first)
 
 
 def streams_up(change: Change, up: StreamsUp) -> None:
