@@ -21,6 +21,10 @@ TROUBLE = frozenset(
         "stream.failed",
         "stream.overflowed",
         "stream.stalled",
+        "webhook.blocked",
+        "webhook.config_refused",
+        "webhook.dead_letter",
+        "webhook.orphaned",
         "worker.lost",
     }
 )

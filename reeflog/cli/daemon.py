@@ -23,6 +23,7 @@ from reeflog.journal.database import open_to_read
 from reeflog.journal.locks import Lock, claim, daemon_lock
 from reeflog.messages.wire import Role
 from reeflog.settings import Settings, load_settings, require_transports
+from reeflog.webhooks.config import load_targets
 
 CRASHED = 70
 REPORTED = (
@@ -107,6 +108,8 @@ def check(settings: Settings, command: str) -> None:
     require_transports(settings)
     with closing(open_to_read(settings.db, any_format=True)) as db:
         db.require_watched(settings.program, command)
+        if settings.webhook_config:
+            load_targets(settings.webhook_config, db)
 
 
 @contextmanager

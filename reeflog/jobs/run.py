@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from reeflog.jobs import audit, enrich, hydrate, reorg, seal
-from reeflog.messages.tasks import Enrich, Examine, Hydrate, Order, Probe, Seal, Task, Walk
+from reeflog.messages.tasks import Enrich, Examine, Hydrate, Order, Probe, Push, Seal, Task, Walk
 from reeflog.messages.wire import Outcome
 from reeflog.solana.failures import RpcError
 from reeflog.solana.rpc import Rpc
@@ -28,6 +28,8 @@ def run(task: Task, rpcs: Sequence[Rpc]) -> Outcome:
                 return seal.seal(rpcs[0], task)
             case Examine():
                 return reorg.examine(rpcs, task)
+            case Push():
+                raise AssertionError("a push calls no node")
             case _:
                 assert_never(task)
     except RpcError as error:

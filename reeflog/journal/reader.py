@@ -1,9 +1,11 @@
 """Reading the three channels. `tail`, the client, webhooks and the relay all come through here."""
 
+import os
 import shlex
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
@@ -21,7 +23,7 @@ POLL_MIN_S = 0.001
 POLL_MAX_S = 0.05
 
 _CONTENT_KEYS = ("logs", "logs_truncated", "payload_state", "accounts", "account_state")
-_PRUNED: dict[Channel, Fact] = {
+PRUNED: dict[Channel, Fact] = {
     "events": "pruned_events",
     "settled": "pruned_settled",
     "reorgs": "pruned_reorgs",
@@ -92,10 +94,12 @@ class Reader:
         self.journal_id: str = self.db.fact("journal_id")
         self.program: str = self.db.fact("program")
         self._version_read = -1
+        self._path = Path(path).absolute()
+        self._file = self._path.stat()
 
     def first(self, channel: Channel) -> int:
         """The cursor that reads everything that is kept."""
-        return self.db.fact(_PRUNED[channel]) or 0
+        return self.db.fact(PRUNED[channel]) or 0
 
     def last(self, channel: Channel) -> int:
         """The cursor that reads only what is yet to come."""
@@ -123,6 +127,12 @@ class Reader:
 
     def has_changed(self) -> bool:
         """Whether anything was committed since the last read."""
+        # Otherwise it would wait for ever on a file that nobody writes to any more.
+        if not (self._path.exists() and os.path.samestat(self._path.stat(), self._file)):
+            raise Refused(
+                f"{self.db.path} was moved or replaced while it was read; run again once it is "
+                "back, from the same cursor"
+            )
         with storage_errors(self.db.path):
             return bool(self.db.pragma("data_version") != self._version_read)
 

@@ -7,7 +7,7 @@ one number says where it now begins.
 from itertools import takewhile
 from typing import NamedTuple
 
-from reeflog.journal import coverage, recent
+from reeflog.journal import coverage, deliveries, delivering, recent
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database, Fact
 from reeflog.messages.findings import Bookmark, Prune
@@ -87,6 +87,7 @@ def prune(change: Change, limit: Prune) -> None:
     db.run(
         "DELETE FROM gaps WHERE last_slot <= ? AND closed_at IS NOT NULL", db.fact("pruned_slot")
     )
+    delivering.prune(db)
     change.tally["pruned"] += len(doomed)
 
 
@@ -111,7 +112,8 @@ def _first_open_slot(db: Database) -> tuple[int, str]:
 
 
 def _marks(db: Database) -> list[Mark]:
-    return [Mark(*row) for row in db.rows("SELECT name, channel, value FROM bookmarks")]
+    rows = db.rows("SELECT name, channel, value FROM bookmarks") + deliveries.bookmarks(db)
+    return [Mark(*row) for row in rows]
 
 
 def _hold(old: Old, open_slot: tuple[int, str], marks: list[Mark]) -> str | None:

@@ -189,3 +189,68 @@ CREATE TRIGGER sizes_on_pruning AFTER DELETE ON envelopes BEGIN
         owners = owners - (old.owners IS NOT NULL),
         account_data = account_data - (old.account_data IS NOT NULL);
 END;
+
+CREATE TABLE webhook_targets (
+    id       TEXT PRIMARY KEY,
+    url      TEXT NOT NULL,  -- redacted
+    url_hash TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Two for each target. An `id` below is a seq, a position or a reorg_id, as the channel has it.
+CREATE TABLE webhook_cursors (
+    target             TEXT    NOT NULL,
+    kind               TEXT    NOT NULL,  -- 'event' or 'reorg'
+    channel            TEXT    NOT NULL,
+    id                 INTEGER NOT NULL,  -- the last one handled
+    narrowed_to        INTEGER,           -- items a request, since a batch was refused
+    delivered          INTEGER NOT NULL DEFAULT 0,
+    failed_attempts    INTEGER NOT NULL DEFAULT 0,
+    transport_failures INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (target, kind)
+) STRICT, WITHOUT ROWID;
+
+-- The frozen items just past a cursor: one request's worth at most. A failure is noted on the
+-- first of them, so a standing error cannot outlive the item that it is about.
+CREATE TABLE webhook_outbox (
+    target          TEXT    NOT NULL,
+    kind            TEXT    NOT NULL,
+    id              INTEGER NOT NULL,
+    seq             INTEGER NOT NULL,
+    attempts        INTEGER NOT NULL DEFAULT 0,
+    refusals        INTEGER NOT NULL DEFAULT 0,
+    error           TEXT,
+    first_failed_at INTEGER,
+    body            BLOB    NOT NULL,  -- as it is sent, not compressed
+    PRIMARY KEY (target, kind, id)
+) STRICT;
+
+-- One for each request that got a 2xx, under the id of its last item.
+CREATE TABLE webhook_receipts (
+    target       TEXT    NOT NULL,
+    kind         TEXT    NOT NULL,
+    id           INTEGER NOT NULL,
+    sha256       TEXT    NOT NULL,
+    delivered_at INTEGER NOT NULL,
+    PRIMARY KEY (target, kind, id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE webhook_letters (
+    target          TEXT    NOT NULL,
+    id              INTEGER NOT NULL,
+    seq             INTEGER NOT NULL,
+    state           TEXT    NOT NULL,  -- 'pending', 'replayed' or 'retracted'
+    reason          TEXT    NOT NULL,
+    status          INTEGER,
+    attempts        INTEGER NOT NULL,
+    first_failed_at INTEGER NOT NULL,
+    last_failed_at  INTEGER NOT NULL,
+    replayed_at     INTEGER,
+    body            BLOB    NOT NULL,
+    PRIMARY KEY (seq, target)
+) STRICT;
+CREATE INDEX webhook_letters_by_state ON webhook_letters (target, state, id);
+
+CREATE TRIGGER webhooks_on_retraction AFTER INSERT ON retractions BEGIN
+    DELETE FROM webhook_outbox WHERE kind = 'event' AND seq = new.seq;
+    UPDATE webhook_letters SET state = 'retracted' WHERE seq = new.seq AND state = 'pending';
+END;

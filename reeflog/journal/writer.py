@@ -6,6 +6,7 @@ from typing import Any
 
 from reeflog.events import emit
 from reeflog.journal import (
+    delivering,
     gaps,
     hearing,
     identity,
@@ -46,6 +47,12 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     f.Prune: retention.prune,
     f.Bookmark: retention.bookmark,
     f.Note: _note,
+    f.Enrol: delivering.enrol,
+    f.Forget: delivering.forget,
+    f.Freeze: delivering.freeze,
+    f.Delivered: delivering.delivered,
+    f.Bounced: delivering.bounced,
+    f.Replayed: delivering.replayed,
 }
 
 # Only these can let the watermark advance or a gap close, so the hot paths skip looking.

@@ -9,6 +9,8 @@ from typing import Literal
 
 import msgspec
 
+from reeflog.messages.targets import EventChannel, Kind, Start
+
 _BORSH_TEXT = re.compile(r'\{"BorshIoError":".*"\}')
 
 
@@ -200,6 +202,71 @@ class Note(Tagged, frozen=True):
     value: str | int | None
 
 
+class Enrol(Tagged, frozen=True):
+    """Give a webhook target its cursors, unless it has them."""
+
+    target: str
+    url: str  # Redacted.
+    url_hash: str
+    channel: EventChannel
+    start: Start
+
+
+class Forget(Tagged, frozen=True):
+    target: str
+
+
+class Item(Record, frozen=True):
+    id: int  # On its channel.
+    seq: int
+    body: bytes
+
+
+class Freeze(Tagged, frozen=True):
+    """Fix the bytes of a target's next request, if its cursor is still at `after`."""
+
+    target: str
+    kind: Kind
+    after: int
+    passed: int  # Up to here there is nothing to send.
+    items: list[Item]
+
+
+class Delivered(Tagged, frozen=True):
+    target: str
+    kind: Kind
+    last_id: int
+    count: int
+    sha256: str
+
+
+# What follows from a request that failed. Only the last two hold it against one event.
+Step = Literal["retry", "narrow", "count", "quarantine"]
+
+
+class Bounced(Tagged, frozen=True):
+    target: str
+    kind: Kind
+    first_id: int
+    count: int
+    attempt: int
+    status: int | None  # None: there was no reply.
+    error: str
+    step: Step
+
+
+class Replayed(Tagged, frozen=True):
+    """A dead letter was sent again, and was delivered unless there is an error."""
+
+    target: str
+    seq: int
+    attempt: int
+    status: int | None
+    error: str | None
+    sha256: str
+
+
+Delivery = Enrol | Forget | Freeze | Delivered | Bounced | Replayed
 Verdict = Stands | Falls | Undecided
 Finding = (
     Heard
@@ -220,4 +287,5 @@ Finding = (
     | Prune
     | Bookmark
     | Note
+    | Delivery
 )

@@ -5,6 +5,7 @@ from itertools import islice, takewhile
 from typing import ClassVar
 
 from reeflog.messages.findings import Enrichment, Entry, Record, Tagged
+from reeflog.messages.targets import Kind, Target
 
 # A node writes its index a moment after it finalizes a slot, so proofs stay this far behind.
 TIP_MARGIN_SLOTS = 4
@@ -12,6 +13,7 @@ PAGE_ROWS_MIN = 10
 PAGE_ROWS_MAX = 1000
 STATUSES_MAX = 256
 ACCOUNTS_PER_CALL = 100
+PUSH_SLICE_S = 1.0  # A push starts no request after this long, so a drain never waits for a backlog.
 
 Cost = dict[str, int]  # Calls by RPC method.
 
@@ -205,4 +207,23 @@ class Examine(BaseTask, frozen=True):
         return {"seq": self.claim.seq, "slot": self.claim.slot}
 
 
-Task = Probe | Walk | Order | Hydrate | Enrich | Seal | Review | Examine
+class Push(BaseTask, frozen=True):
+    """Send a target its next events, or its next retractions."""
+
+    kind = "push"
+    target: Target
+    what: Kind
+    limit: int
+    config_read_at: int  # An IDL is read again whenever the config has been.
+
+    def cost(self) -> Cost:
+        return {}
+
+    def extra_seconds(self) -> float:
+        return PUSH_SLICE_S + self.target.timeout_ms / 1000
+
+    def describe(self) -> dict[str, object]:
+        return {"target": self.target.id, "kind": self.what}
+
+
+Task = Probe | Walk | Order | Hydrate | Enrich | Seal | Review | Examine | Push

@@ -1,7 +1,7 @@
 """Which lanes run, in order of priority."""
 
 from reeflog.actors.lane import Context, Lane
-from reeflog.passes import audit, hydration, probing, reorg, sealing
+from reeflog.passes import audit, hydration, probing, pushing, reorg, retention, sealing
 
 
 def lanes_for(context: Context) -> list[Lane]:
@@ -11,4 +11,6 @@ def lanes_for(context: Context) -> list[Lane]:
         *reorg.lanes(context),
         *sealing.lanes(context),
         *hydration.lanes(context),
+        *retention.lanes(context),
+        *pushing.lanes(context),
     ]

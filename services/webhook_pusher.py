@@ -1,0 +1,17 @@
+"""The webhook-pusher: sends to every target at once, each on a thread of its own."""
+
+from contextlib import closing
+
+from reeflog.actors.worker import serve
+from reeflog.messages.wire import Role
+from reeflog.settings import Settings
+from reeflog.webhooks.config import TARGETS_MAX
+from reeflog.webhooks.pusher import Pusher
+
+# A target may still hang in a task that the journal has closed, or after it has left the config.
+TASKS_AT_ONCE = 2 * TARGETS_MAX
+
+
+def run(settings: Settings) -> None:
+    with closing(Pusher(settings.db)) as pusher:
+        serve(settings.db, Role.WEBHOOK_PUSHER, TASKS_AT_ONCE, pusher.perform)
