@@ -12,8 +12,7 @@ So no event ever overtakes a retraction that the journal held when the event was
 a replacement, and a dropped signature that comes back, without having to recognise either.
 """
 
-from operator import attrgetter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from reeflog.client_rows import Event, Retraction, decode_event, decode_retraction
 from reeflog.feed import Batch, Cursor
@@ -25,6 +24,14 @@ from reeflog.journal.rows import retraction_json
 class Position(NamedTuple):
     seq: int
     reorg_id: int
+
+
+class Item(NamedTuple):
+    """An event or a retraction, still as JSON."""
+
+    type: Literal["event", "reorg"]
+    id: int
+    json: bytes
 
 
 class PairedCursor(NamedTuple):
@@ -45,22 +52,40 @@ class PairedCursor(NamedTuple):
 def read_changes(
     reader: Reader, after: Position | None, limit: int, view: View
 ) -> Batch[Event | Retraction, Position]:
+    batch = read_items(reader, after, limit, view)
+    rows: list[Event | Retraction] = [
+        decode_event(item.json) if item.type == "event" else decode_retraction(item.json)
+        for item in batch
+    ]
+    return Batch(rows, batch.after, batch.position, batch.hold, batch.skipped)
+
+
+def read_items(
+    reader: Reader, after: Position | None, limit: int, view: View
+) -> Batch[Item, Position]:
     with storage_errors(reader.db.path), reader.db:
         start = after or Position(reader.first("events"), reader.first("reorgs"))
         news = reader.read("reorgs", start.reorg_id, limit, view)
-        retractions = (decode_retraction(row.json) for row in news.rows)
-        rows: list[Event | Retraction] = [each for each in retractions if each.seq <= start.seq]
-        if news.cursor < reader.last("reorgs"):
+        had = (row for row in news.rows if decode_retraction(row.json).seq <= start.seq)
+        rows = [Item("reorg", *row) for row in had]
+        if has_retractions_after(reader, news.cursor):
             return Batch(rows, start, Position(start.seq, news.cursor))
         page = reader.read("events", start.seq, limit, view)
         # A filter never hides a retraction: it may have passed the event when less was known.
         behind = _retractions_of(reader, page.after, page.cursor)
-    events = [decode_event(row.json) for row in page.rows]
-    rows += sorted([*events, *behind], key=attrgetter("seq"))  # Stable, so the event leads.
+    events = [(row.id, Item("event", *row)) for row in page.rows]
+    rows += [item for _, item in sorted([*events, *behind])]  # By seq, and then the event leads.
     return Batch(rows, start, Position(page.cursor, news.cursor), page.hold, page.skipped)
 
 
-def _retractions_of(reader: Reader, after_seq: int, last_seq: int) -> list[Retraction]:
-    sql = "SELECT * FROM retractions WHERE seq > ? AND seq <= ?"
-    stored = reader.db.rows(sql, after_seq, last_seq)
-    return [decode_retraction(retraction_json(each)) for each in stored]
+def has_retractions_after(reader: Reader, reorg_id: int) -> bool:
+    # The counter cannot tell, since a restore moves it far past the last row.
+    return bool(reader.db.value("SELECT 1 FROM retractions WHERE reorg_id > ? LIMIT 1", reorg_id))
+
+
+def _retractions_of(reader: Reader, after_seq: int, last_seq: int) -> list[tuple[int, Item]]:
+    sql = "SELECT seq, * FROM retractions WHERE seq > ? AND seq <= ?"
+    return [
+        (seq, Item("reorg", stored[0], retraction_json(tuple(stored))))
+        for seq, *stored in reader.db.rows(sql, after_seq, last_seq)
+    ]

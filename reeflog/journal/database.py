@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import apsw
+import zstandard
 
 from reeflog.errors import Refused, StorageError
 
@@ -17,6 +18,16 @@ APPLICATION_ID = int.from_bytes(b"reef")
 # The script at index N takes a journal from format N + 1 to format N + 2.
 MIGRATIONS: tuple[str, ...] = ()
 BUSY_TIMEOUT_MS = 10_000
+# A larger journal would take too long to start. Its damage is found when it is read, or backed up.
+CHECKED_AT_OPEN_MAX_BYTES = 64 * 2**20
+
+_DISK_ERRORS = (
+    apsw.FullError,
+    apsw.IOError,
+    apsw.ReadOnlyError,
+    apsw.CantOpenError,
+    apsw.BusyError,
+)
 
 Fact = Literal[
     "journal_id",
@@ -31,8 +42,17 @@ Fact = Literal[
     "pruned_settled",
     "snapshot",
     "event_log",
+    "backed_up_at",
     "accepted_through_seq",
 ]
+
+
+class Damaged(Refused):
+    """The file is corrupt, or never was a journal."""
+
+    def __init__(self, finding: str, fix: str) -> None:
+        super().__init__(f"{finding}; {fix}")
+        self.finding = finding
 
 
 def current_format() -> int:
@@ -94,6 +114,11 @@ class Database(apsw.Connection):
     def watched(self) -> tuple[str, ...]:
         return tuple(self.column("SELECT address FROM addresses ORDER BY address"))
 
+    def require_sound(self, check: Literal["quick_check", "integrity_check"]) -> None:
+        """Read every page. The quick check does not compare the indexes with their tables."""
+        if (found := self.pragma(check, 1)) != "ok":
+            raise apsw.CorruptError(found.splitlines()[-1])
+
     def require_watched(self, program: str | None, command: str) -> None:
         if program is not None and program not in self.watched():
             raise Refused(
@@ -109,20 +134,20 @@ def storage_errors(path: str) -> Iterator[None]:
         yield
     except apsw.NotADBError:
         raise _not_a_journal(path) from None
-    except apsw.CorruptError as error:
-        raise Refused(
-            f"{path} is corrupt ({error}); move it aside and `reeflog restore --from BACKUP`"
-        ) from None
-    except (
-        apsw.FullError,
-        apsw.IOError,
-        apsw.ReadOnlyError,
-        apsw.CantOpenError,
-        apsw.BusyError,
-    ) as error:
-        raise StorageError(
-            f"cannot use {path}: {error}; check the disk's free space and the file's permissions"
-        ) from None
+    except (apsw.CorruptError, zstandard.ZstdError) as error:
+        fix = "move it aside and `reeflog restore --from BACKUP`"
+        raise Damaged(f"{path} is corrupt ({error})", fix) from None
+    except _DISK_ERRORS as error:
+        raise _unusable(path, error) from None
+
+
+@contextmanager
+def write_errors(path: str) -> Iterator[None]:
+    """For a file that is being made from a journal: the disk's complaints are about this one."""
+    try:
+        yield
+    except (OSError, *_DISK_ERRORS) as error:
+        raise _unusable(path, error) from None
 
 
 def exists(path: str) -> bool:
@@ -133,7 +158,7 @@ def create(path: str, program: str, since_slot: int | None = None) -> None:
     """Make a journal. Asking again for the one that is there is harmless."""
     if not exists(path):
         _build(path, program, since_slot)
-    with closing(open_to_read(path)) as db:
+    with closing(open_to_read(path, any_format=True)) as db:
         if (identity := db.fact("program")) != program:
             raise Refused(
                 f"init: {path} is the journal of {identity}, not of --program {program}; "
@@ -156,9 +181,9 @@ def open_to_read(path: str, *, any_format: bool = False) -> Database:
         )
     with storage_errors(path):
         db = Database(path, apsw.SQLITE_OPEN_READONLY)
-        if db.pragma("application_id") != APPLICATION_ID:
-            raise _not_a_journal(path)
         found = db.pragma("user_version")
+        if db.pragma("application_id") != APPLICATION_ID or found < 1:
+            raise _not_a_journal(path)
         if found > current_format():
             raise Refused(
                 f"{path} has format {found}, and this reeflog reads up to {current_format()}; "
@@ -172,18 +197,32 @@ def open_to_read(path: str, *, any_format: bool = False) -> Database:
 
 def open_to_write(path: str) -> Database:
     """Open and upgrade a journal. The caller holds the writer lock."""
-    open_to_read(path, any_format=True).close()
+    with closing(open_to_read(path, any_format=True)) as db, storage_errors(path):
+        if db.fact("backed_up_at") is not None:
+            raise Refused(
+                f"{path} is a backup, and would give out ids that were used since; make a journal "
+                f"of it with `reeflog restore --from {shlex.quote(path)} --db JOURNAL`"
+            )
+        if db.pragma("page_count") * db.pragma("page_size") <= CHECKED_AT_OPEN_MAX_BYTES:
+            db.require_sound("quick_check")
     with storage_errors(path):
         db = Database(path, apsw.SQLITE_OPEN_READWRITE)
+        # Litestream writes too. Only a transaction that has not yet read can wait for its lock.
+        db.transaction_mode = "IMMEDIATE"
         db.pragma("journal_mode", "wal")
         db.pragma("synchronous", "full")
         db.pragma("journal_size_limit", 64 * 2**20)
         db.pragma("wal_autocheckpoint", 4000)
-        for script in MIGRATIONS[db.pragma("user_version") - 1 :]:
-            with db:
-                db.execute(script)
-                db.pragma("user_version", db.pragma("user_version") + 1)
+        migrate(db)
     return db
+
+
+def migrate(db: Database) -> None:
+    """Each step is one transaction, so a crash leaves a whole journal of some format."""
+    for script in MIGRATIONS[db.pragma("user_version") - 1 :]:
+        with db:
+            db.execute(script).fetchall()
+            db.pragma("user_version", db.pragma("user_version") + 1)
 
 
 def _build(path: str, program: str, since_slot: int | None) -> None:
@@ -199,9 +238,7 @@ def _build(path: str, program: str, since_slot: int | None) -> None:
                 db.execute((resources.files("reeflog.journal") / "schema.sql").read_text())
                 db.pragma("application_id", APPLICATION_ID)
                 db.pragma("user_version", 1)
-                for number, script in enumerate(MIGRATIONS, start=2):
-                    db.execute(script)
-                    db.pragma("user_version", number)
+                migrate(db)
                 db.set_fact("journal_id", secrets.token_hex(8))
                 db.set_fact("program", program)
                 db.run("INSERT INTO addresses VALUES (?, NULL)", program)
@@ -220,5 +257,13 @@ def set_origin(db: Database, slot: int) -> None:
     db.run("UPDATE addresses SET origin_slot = ?", slot)
 
 
-def _not_a_journal(path: str) -> Refused:
-    return Refused(f"{path} is not a reeflog journal; give --db the file that `reeflog init` made")
+def _not_a_journal(path: str) -> Damaged:
+    fix = "give --db the file that `reeflog init` made"
+    return Damaged(f"{path} is not a reeflog journal", fix)
+
+
+def _unusable(path: str, error: Exception) -> StorageError:
+    cause = error.strerror if isinstance(error, OSError) else error
+    return StorageError(
+        f"cannot use {path}: {cause}; check the disk's free space and the file's permissions"
+    )

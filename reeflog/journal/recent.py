@@ -44,13 +44,13 @@ def rebuild(db: Database) -> None:
     ).fetchall()
     db.run(
         """INSERT OR REPLACE INTO recent
-           SELECT signature, seq, 0 FROM events
-               WHERE position > 0 AND position > ? AND reorg_id = 0
+           SELECT * FROM (SELECT signature, seq, 0 FROM events
+               WHERE position > 0 AND reorg_id = 0 ORDER BY position DESC LIMIT ?)
            UNION ALL SELECT signature, seq, 0 FROM events INDEXED BY events_unsettled
                WHERE position IS NULL AND (seal = 'finalized' OR seal = 'error')
            UNION ALL SELECT signature, seq, 0 FROM events INDEXED BY events_unsealed
                WHERE seal = 'confirmed' OR seal = 'missing'""",
-        db.counter("position") - SETTLED_KEPT,
+        SETTLED_KEPT,
     )
 
 

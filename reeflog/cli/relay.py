@@ -1,0 +1,83 @@
+"""`relay`."""
+
+import asyncio
+import importlib.util
+import re
+from typing import Any
+
+import click
+
+from reeflog import urls
+from reeflog.actors.signals import Signals
+from reeflog.cli.flags import COUNT, Url, db_option
+from reeflog.cli.output import conclude, note, report
+from reeflog.cli.tail import view_of, view_options
+from reeflog.errors import Refused
+from reeflog.journal.reader import Reader
+from reeflog.ops import relay as relays
+from reeflog.text import quote
+
+NAME_MAX_CHARS = 100
+
+
+def _name(_: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    if text and not (len(text) <= NAME_MAX_CHARS and re.fullmatch(r"(?a)[\w-]+(\.[\w-]+)*", text)):
+        raise Refused(
+            f"{param.opts[0]} {quote(urls.mask(text))} is not valid; give up to {NAME_MAX_CHARS} "
+            "letters, digits, - and _, in words joined by dots"
+        )
+    return text
+
+
+@click.command()
+@db_option
+@click.option(
+    "--nats",
+    type=Url(("nats", "tls")),
+    envvar="REEFLOG_NATS_URL",
+    help="The server (or REEFLOG_NATS_URL, which keeps a password off the command line).",
+)
+@click.option("--subject", callback=_name, help="[default: reeflog.<program>.<channel>]")
+@click.option("--name", callback=_name, help="Of the cursor.  [default: the subject]")
+@click.option("--after", type=COUNT, help="Start after this id, whatever the cursor says.")
+@click.option("--once", is_flag=True, help="Stop when caught up, or at the first failure.")
+@click.option("--forget", callback=_name, metavar="NAME", help="Drop a cursor, and do no more.")
+@view_options
+def relay(
+    db: str,
+    program: str | None,
+    nats: str | None,
+    subject: str | None,
+    name: str | None,
+    after: int | None,
+    once: bool,
+    forget: str | None,
+    settled: bool,
+    **wants: Any,
+) -> None:
+    """Publish events and retractions to NATS JetStream, in order, until signalled.
+
+    Its cursor is kept in the journal, and pruning waits for it until it is forgotten.
+    """
+    with Reader(db) as reader:
+        reader.db.require_watched(program, "relay")
+        if forget:
+            relays.forget(reader.db, forget)
+            report({"forgotten": forget})
+            return
+        if nats is None:
+            raise Refused("relay: no server was given; give --nats nats://HOST:4222")
+        if importlib.util.find_spec("nats") is None:
+            raise Refused(
+                "relay needs an extra that is not installed; run: pip install 'reeflog[nats]'"
+            )
+        from reeflog.ops.relaying import Relay
+
+        channel: relays.Relayed = "settled" if settled else "events"
+        subject = subject or f"reeflog.{reader.program}.{channel}"
+        source = relays.Source(reader, name or subject, channel, view_of(reader.program, **wants))
+        signals = Signals()
+        with relays.alone(db, name or subject):
+            loop = Relay(source, source.start(after), nats, subject, note)
+            done = asyncio.run(loop.run(lambda: not signals.stopping, once))
+    conclude(done, done["error"] if once else None)
