@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from itertools import starmap
 from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
@@ -94,6 +95,7 @@ class Reader:
         self.journal_id: str = self.db.fact("journal_id")
         self.program: str = self.db.fact("program")
         self._version_read = -1
+        self._changed_at = time.monotonic()
         self._path = Path(path).absolute()
         self._file = self._path.stat()
 
@@ -138,9 +140,12 @@ class Reader:
 
     def wait(self, timeout_s: float) -> None:
         """Return once the journal has changed or the time is up."""
-        started = time.monotonic()
-        while not self.has_changed() and (waited_s := time.monotonic() - started) < timeout_s:
-            time.sleep(poll_interval(waited_s))
+        deadline = time.monotonic() + timeout_s
+        while not self.has_changed():
+            if (now := time.monotonic()) >= deadline:
+                return
+            time.sleep(poll_interval(now - self._changed_at))
+        self._changed_at = time.monotonic()
 
     def close(self) -> None:
         self.db.close()
@@ -165,7 +170,7 @@ class Reader:
         shaped = bool(view.filter) or view.decoder is not None
         size = 0
         cursor = self.db.execute(_select(content, settled), (page.after, limit))
-        for stored in (Stored(*values) for values in cursor):
+        for stored in starmap(Stored, cursor):
             row_id = (stored.position or 0) if settled else stored.seq
             if settled and stored.seal == "reverted":
                 page.cursor = row_id  # Undone by a rollback.
@@ -200,11 +205,11 @@ class Reader:
 
 def poll_interval(waited_s: float) -> float:
     """Look often just after a commit, when another is likely, and seldom once all is quiet."""
-    return min(POLL_MIN_S + waited_s / 20, POLL_MAX_S)
+    return min(POLL_MIN_S + waited_s / 200, POLL_MAX_S)
 
 
 def _select(content: bool, settled: bool) -> str:
-    columns = ", ".join(Stored._fields if content else Stored._fields[:-4])
+    columns = ", ".join(Stored.__struct_fields__ if content else Stored.__struct_fields__[:-4])
     join = "LEFT JOIN envelopes USING (seq)" if content else ""
     where = "position > 0 AND position > ? ORDER BY position" if settled else "seq > ? ORDER BY seq"
     return f"SELECT {columns} FROM events {join} WHERE {where} LIMIT ?"

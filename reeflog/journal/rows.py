@@ -3,7 +3,7 @@
 Fields are declared in sorted order and stored JSON is spliced in, so nothing is parsed or sorted.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
@@ -14,7 +14,7 @@ _encode = msgspec.json.Encoder().encode
 _NULL = Raw(b"null")
 
 
-class Stored(NamedTuple):
+class Stored(msgspec.Struct, gc=False):
     seq: int
     signature: str
     slot: int
