@@ -13,7 +13,7 @@ PAGE_ROWS_MIN = 10
 PAGE_ROWS_MAX = 1000
 STATUSES_MAX = 256
 ACCOUNTS_PER_CALL = 100
-PUSH_SLICE_S = 1.0  # A push starts no request after this long, so a drain never waits for a backlog.
+PUSH_SLICE_S = 1.0  # No request starts after this long, so a drain waits for no backlog.
 
 Cost = dict[str, int]  # Calls by RPC method.
 
