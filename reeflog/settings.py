@@ -30,7 +30,7 @@ _SCHEMES = {"rpc": urls.HTTP, "ws": urls.WEBSOCKET, "grpc": urls.HTTP}
 
 
 class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
-    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{1,64}\Z")] = "default"
+    name: Annotated[str, Meta(min_length=1, max_length=64)] = "default"
     rpc: str
     ws: str | None = None
     grpc: str | None = None
@@ -104,7 +104,10 @@ class _File(Options, frozen=True, kw_only=True):
 def load_settings(path: str | None = None, **flags: Any) -> Settings:
     """A flag that is None, or a switch that is off, leaves the file's value."""
     where = f"settings file {path}"
-    file = to_struct(read_toml(path, "settings file"), _File, where, ["token"]) if path else _File()
+    table = read_toml(path, "settings file") if path else {}
+    if path and not table:  # Its defaults would quietly put the daemon on the public endpoint.
+        raise Refused(f"{where} sets nothing; add an [[endpoint]], or do without --settings")
+    file = to_struct(table, _File, where, ["token"])
     given = {key: value for key, value in flags.items() if value is not None and value is not False}
     if file.program is not None and not is_address(file.program):
         raise Refused(f"{where}: program {quote(file.program)} is not 32 bytes of base58")

@@ -86,6 +86,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, saved):
         ("seal_every = 1.5", "seal_every = 1.5 is not valid"),
         ("seal_every = true", "seal_every = true is not valid"),
         ("seal_every = 1\nSEAL_EVERY = 2", "seal_every is given twice"),
+        ("# nothing\n", "sets nothing"),
         ("a = 1\nb = ", "syntax error"),
         ("program = 'nope'", "32 bytes of base58"),
         ("rpc = 'ftp://rpc.test/SECRET'", "must start with http://"),
