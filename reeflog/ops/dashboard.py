@@ -21,7 +21,7 @@ SAMPLE_AT_LEAST_EVERY_MS = 3000  # Normally there is one for each of the daemon'
 AVERAGED_OVER = 5
 LABEL_WIDTH = 15
 FIGURE_WIDTH = 9
-NAME_WIDTH = 20
+NAME_WIDTH = 16
 SPARKS = "▁▂▃▄▅▆▇█"
 PROVEN, PARTLY, OWED = "█", "▒", "░"
 
@@ -98,8 +98,8 @@ def draw(facts: Facts, causes: list[Cause], history: History, width: int, height
         [*_heading(facts, causes, width), *(_cause(cause) for cause in causes)],
         [*_charts(facts, history, width)],
         [*_proof(facts, width)],
-        [*(_sources(seen) if seen else ()), *_targets(facts)],
-        [*(_workers(seen) if seen else ())],
+        [*_workers(seen, width), *_sources(seen)] if seen else [],
+        [*_targets(facts)],
     ]
     sections = [section for section in sections if section]
     spare = height - sum(map(len, sections))
@@ -224,13 +224,19 @@ def _targets(facts: Facts) -> Iterator[Text]:
         )
 
 
-def _workers(seen: Snapshot) -> Iterator[Text]:
+def _workers(seen: Snapshot, width: int) -> list[Text]:
+    """Each role with its processes, and the tasks that they hold out of those they could."""
+    lines = [_row("workers")]
     for role in sorted({*seen.expected_roles, *(worker.role for worker in seen.workers)}):
         workers = [worker for worker in seen.workers if worker.role == role]
         held, capacity = sum(w.held for w in workers), sum(w.capacity for w in workers)
-        yield _row(
-            "worker",
-            _name(role),
-            _state(f"{len(workers)} up", "green") if workers else _state("missing", "red"),
-            f"{held} of {plural(capacity, 'task')}" if capacity else "",
-        )
+        name = role if len(workers) < 2 else f"{len(workers)} {role}s"
+        item = Text.assemble((name, "green"), f" {held}/{capacity}" if capacity else "")
+        if not workers:
+            item = Text(f"NO {role}", "bold red")
+        if len(lines[-1]) + len(item) > width:
+            lines.append(_row(""))
+        lines[-1].append_text(item).append("   ")
+    for line in lines:
+        line.rstrip()
+    return lines

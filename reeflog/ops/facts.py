@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reeflog.journal import coverage, snapshot, status
+from reeflog.journal import coverage, deliveries, snapshot, status
 from reeflog.journal.coverage import Span
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
@@ -142,7 +142,18 @@ def _unavailable(db: Database) -> Unavailable:
 
 
 def _targets(db: Database, now_ms: int) -> list[Target]:
-    return []
+    since = dict(db.rows("SELECT target, min(first_failed_at) FROM webhook_outbox GROUP BY target"))
+    return [
+        Target(
+            id=each.target,
+            delivered=each.delivered + each.reorg_delivered,
+            pending=each.pending_events + each.pending_retractions,
+            dead_letters=each.dead_letters,
+            error=each.last_error or each.reorg_error,
+            failing_s=max(now_ms - (since.get(each.target) or now_ms), 0) / 1000,
+        )
+        for each in deliveries.overview(db)
+    ]
 
 
 def _disk(journal: Path) -> Disk:
