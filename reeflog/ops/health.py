@@ -242,7 +242,8 @@ def _targets(facts: Facts, patience_s: float) -> Iterator[Cause]:
                 "target_blocked",
                 f"webhook target {target.id} has been failing for {duration(target.failing_s)}"
                 f"{_because(target.error)}, with {plural(target.pending, 'item')} behind it",
-                "mend the receiver; delivery resumes by itself, in order",
+                "mend the receiver, and delivery resumes by itself; if it is gone for good, "
+                "take it out of the config and run `reeflog webhook forget`",
             )
         if target.dead_letters:
             yield Cause(
