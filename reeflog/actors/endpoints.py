@@ -135,11 +135,11 @@ class Endpoints:
         start = turn % len(nodes) if nodes else 0
         return next((n for n in (*nodes[start:], *nodes[:start]) if self.admits(n, cost)), None)
 
-    def admits(self, node: Node, cost: Cost) -> bool:
+    def admits(self, node: Node, cost: Cost, overdraft_s: float = 0) -> bool:
         now = self._clock.now()
         if node.rested_at(cost) > now:
             return False
-        ready_at = node.budget.ready_at(cost)
+        ready_at = node.budget.ready_at(cost) - overdraft_s
         if ready_at > now:
             self.budget_frees_at = min(ready_at, self.budget_frees_at or ready_at)
         return ready_at <= now

@@ -13,6 +13,8 @@ from reeflog.messages.wire import Outcome, Role
 from reeflog.settings import Settings
 from reeflog.solana.failures import Failure, Reason
 
+LAST_RESORT_AT_STRIKES = 5
+
 
 @dataclass
 class Context:
@@ -24,7 +26,7 @@ class Context:
     endpoints: Endpoints
     counts: Counter[str]  # Added to the journal's counters with the next commit.
     post: list[Finding] = field(default_factory=list)  # Applied in the next commit.
-    revision: int = 0  # Rises with each commit of anything but notifications.
+    revision: int = 0  # Rises with each commit of anything but notifications and deliveries.
     last_round: bool = False
 
 
@@ -108,6 +110,10 @@ class Attempts:
 
     avoid: set[str] = field(default_factory=set)
     backoff: Backoff = field(default_factory=Backoff)
+    last_resort: set[str] = field(default_factory=set)  # Asked only once the others keep failing.
+
+    def __post_init__(self) -> None:
+        self.avoid |= self.last_resort
 
     def is_resting(self, context: Context) -> bool:
         return context.clock.now() < self.backoff.until
@@ -119,8 +125,9 @@ class Attempts:
             self.avoid.add(failure.endpoint or "")
             untried = any(node.name not in self.avoid for node in context.endpoints.usable())
             if failure.endpoint is None or not untried:
-                self.avoid.clear()
                 self.backoff.strike(context.clock.now())
+                patient = self.backoff.strikes < LAST_RESORT_AT_STRIKES
+                self.avoid = set(self.last_resort if patient else ())
 
     def choose(self, context: Context, task: Task) -> Node | None:
         if self.is_resting(context):

@@ -12,6 +12,7 @@ from reeflog.messages.findings import Copy, Falls, Stands, Undecided, Verdict
 from reeflog.messages.tasks import Claim, Examine
 from reeflog.messages.wire import Outcome
 from reeflog.solana.failures import Reason, RpcError
+from reeflog.solana.replies import err_text
 from reeflog.solana.rpc import Rpc
 
 NEXT_BLOCK_SPAN_SLOTS = 5000
@@ -47,6 +48,10 @@ def _examine(rpc: Rpc, task: Examine) -> Verdict:
     node_slot, [status] = rpc.statuses([claim.signature])
     if read_status(claim, status, node_slot) == "finalized":
         return Stands(claim.seq)
+    if status and status.finalized and not denied:
+        # The node has the transaction, in a form that we cannot read. Its status is all there is.
+        truth = Copy(claim.signature, status.slot, err_text(status.err), (), None, False)
+        return _compare(claim, truth, rpc.endpoint.name)
     if status or not denied:
         return Undecided(claim.seq, "the node knows the signature, but gives no finalized copy")
     try:

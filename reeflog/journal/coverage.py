@@ -1,11 +1,14 @@
 """Which slots are proven for each address. Everything else since its origin is debt."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from reeflog.journal.database import Database
 
 LAST_SLOT = 2**63 - 2
+
+Ranges = Literal["proofs", "relistings", "unsound"]
 
 
 class Span(NamedTuple):
@@ -86,7 +89,31 @@ def void(db: Database, address: str, span: Span) -> None:
     cut(db, "relistings", address, span)
 
 
-def cut(db: Database, table: Literal["proofs", "relistings"], address: str, span: Span) -> None:
+def discredit(db: Database, address: str, span: Span, endpoint: str | None) -> None:
+    """Void an unsound listing, and remember whose it was, so that another is asked next."""
+    void(db, address, span)
+    key = (address, *span, endpoint)
+    if endpoint and not db.run(
+        """UPDATE unsound SET times = times + 1
+           WHERE (address, first_slot, last_slot, endpoint) = (?, ?, ?, ?)""",
+        *key,
+    ):
+        db.run("INSERT INTO unsound VALUES (?, ?, ?, ?, 1)", *key)
+
+
+def discredited(db: Database, address: str, within: Span) -> Counter[str]:
+    """How often each endpoint has listed some of these slots unsoundly."""
+    rows = db.rows(
+        """SELECT endpoint, sum(times) FROM unsound
+           WHERE address = ? AND first_slot <= ? AND last_slot >= ? GROUP BY endpoint""",
+        address,
+        within.last,
+        within.first,
+    )
+    return Counter(dict(rows))
+
+
+def cut(db: Database, table: Ranges, address: str, span: Span) -> None:
     """Take a span out of a table of ranges, keeping the parts of rows that reach beyond it."""
     overlapping = db.rows(
         f"DELETE FROM {table} WHERE address = ? AND first_slot <= ? AND last_slot >= ? RETURNING *",
@@ -107,4 +134,4 @@ def first_lister(db: Database, address: str, slot: int) -> str | None:
         address,
         slot,
     )
-    return name
+    return name or None

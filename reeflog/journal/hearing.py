@@ -14,6 +14,7 @@ def apply(change: Change, heard: Heard) -> None:
     finalized = db.fact("finalized_slot")
     # An ingestor may still hold batches from before an address, or the whole file, was replaced.
     watched = set() if finalized is None else set(db.watched())
+    passed = max(finalized or 0, db.fact("complete_through_slot") or 0)
     fresh, overdue, repeats = [], [], []
     for copy in heard.copies:
         if watched.isdisjoint(copy.addresses):
@@ -22,7 +23,7 @@ def apply(change: Change, heard: Heard) -> None:
             repeats.append(copy)
         else:
             seen.add(copy.signature)
-            if copy.slot > finalized:
+            if copy.slot > passed:
                 fresh.append(copy)
             elif _is_news(change, copy):
                 fresh.append(copy)

@@ -10,9 +10,9 @@ from operator import attrgetter
 
 from reeflog.journal import coverage, gaps, log, recent, suspects, waiting
 from reeflog.journal.change import Change
-from reeflog.journal.coverage import Span
+from reeflog.journal.coverage import LAST_SLOT, Span
 from reeflog.journal.recent import Held
-from reeflog.messages.findings import Entry, Listed, same_err
+from reeflog.messages.findings import Entry, Listed, Receded, same_err
 
 
 def apply(change: Change, listed: Listed) -> None:
@@ -47,6 +47,21 @@ def apply(change: Change, listed: Listed) -> None:
     _try_unlisted_waiters(change, listed, span)
     _prove(change, listed, Span(max(span.first, floor), listed.proves_through))
     change.tally["listed"] += len(entries)
+
+
+def receded(change: Change, found: Receded) -> None:
+    """The proofs stand, but are owed a listing in case their slots are used again."""
+    db = change.db
+    start = max(found.first_slot, coverage.first_kept_slot(db))
+    for address in db.watched():
+        rows = db.rows("SELECT first_slot, last_slot FROM relistings WHERE address = ?", address)
+        owed_already = [Span(*row) for row in rows]
+        for first, last in coverage.proven(db, address, Span(start, LAST_SLOT)):
+            parts = coverage.subtract(Span(max(first, start), last), owed_already)
+            db.executemany(
+                "INSERT INTO relistings VALUES (?, ?, ?, '', ?)",
+                [(address, *part, change.now_ms) for part in parts],
+            )
 
 
 def _ranked(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
@@ -121,7 +136,15 @@ def _count_socket_misses(change: Change, address: str, span: Span, entries: list
     if not change.listeners:
         return
     first_time = coverage.owed(change.db, address, span)
-    fresh = [entry for entry in entries if _within(entry.slot, first_time)]
+    counted = set(  # By the listing of another address.
+        change.db.column(
+            """SELECT signature FROM waiting WHERE slot BETWEEN ?1 AND ?2 UNION ALL
+               SELECT signature FROM events
+                   WHERE slot BETWEEN ?1 AND ?2 AND listed_rank IS NOT NULL""",
+            *span,
+        )
+    )
+    fresh = [e for e in entries if _within(e.slot, first_time) and e.signature not in counted]
     heard = recent.heard(change.db, [entry.signature for entry in fresh])
     for name, listener in change.listeners.items():
         change.tally[f"missed.{name}"] += sum(
@@ -137,6 +160,7 @@ def _prove(change: Change, listed: Listed, span: Span) -> None:
     first_time = coverage.owed(db, listed.address, span)
     if listed.again:
         coverage.cut(db, "relistings", listed.address, span)
+        coverage.cut(db, "unsound", listed.address, span)
     db.executemany(
         "INSERT INTO relistings VALUES (?, ?, ?, ?, ?)",
         [(listed.address, *part, listed.endpoint, change.now_ms) for part in first_time],

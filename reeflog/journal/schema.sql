@@ -109,10 +109,19 @@ CREATE TABLE relistings (
     address    TEXT    NOT NULL,
     first_slot INTEGER NOT NULL,
     last_slot  INTEGER NOT NULL CHECK (last_slot >= first_slot),
-    endpoint   TEXT    NOT NULL,
+    endpoint   TEXT    NOT NULL,  -- that gave the first; empty if no longer known
     listed_at  INTEGER NOT NULL,
     PRIMARY KEY (address, first_slot)
 ) STRICT, WITHOUT ROWID;
+
+-- Listings that left out a finalized event, kept until their range has had two new ones.
+CREATE TABLE unsound (
+    address    TEXT    NOT NULL,
+    first_slot INTEGER NOT NULL,
+    last_slot  INTEGER NOT NULL,
+    endpoint   TEXT    NOT NULL,
+    times      INTEGER NOT NULL
+) STRICT;
 
 -- Slots whose events can be put in order only by reading the block.
 CREATE TABLE unordered (slot INTEGER PRIMARY KEY) STRICT;
@@ -209,8 +218,8 @@ CREATE TABLE webhook_cursors (
     PRIMARY KEY (target, kind)
 ) STRICT, WITHOUT ROWID;
 
--- The frozen items just past a cursor: one request's worth at most. A failure is noted on the
--- first of them, so a standing error cannot outlive the item that it is about.
+-- The frozen items just past a cursor: one batch, or a few single ones. A failure is noted on
+-- the first of them, so a standing error cannot outlive the item that it is about.
 CREATE TABLE webhook_outbox (
     target          TEXT    NOT NULL,
     kind            TEXT    NOT NULL,

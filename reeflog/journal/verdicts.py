@@ -1,5 +1,9 @@
 """Sealing an event, or taking it back."""
 
+import json
+
+from msgspec.structs import replace
+
 from reeflog.journal import coverage, log, payloads, recent, suspects, waiting
 from reeflog.journal.change import Change
 from reeflog.journal.coverage import LAST_SLOT, Span
@@ -43,7 +47,7 @@ def stands(change: Change, verdict: Stands) -> None:
         addresses = log.address_list(verdict.addresses)
         db.run("UPDATE events SET addresses = ? WHERE seq = ?", addresses, held.seq)
     elif address and coverage.proven(db, address, Span(held.slot, held.slot)):
-        coverage.void(db, address, Span(first, last))
+        coverage.discredit(db, address, Span(first, last), endpoint)
         change.announce(
             "endpoint.unsound", endpoint=endpoint, slots=str(Span(first, last)), seq=held.seq
         )
@@ -121,6 +125,8 @@ def _replace(change: Change, old: Held, truth: Copy) -> int | None:
     standing = recent.at(db, truth.slot, truth.signature)
     if standing := standing or recent.find(db, [truth.signature]).get(truth.signature):
         return standing.seq
+    if not truth.whole:  # Its accounts are unknown, but one signature signs one message.
+        truth = replace(truth, addresses=tuple(json.loads(old.addresses)))
     if not truth.addresses or truth.slot < coverage.first_kept_slot(db):
         return None
     source, rank = waiting.remove(db, truth.slot, truth.signature)
@@ -137,13 +143,17 @@ def _roll_back(change: Change, undone: Held) -> None:
     """
     db = change.db
     below = db.row(
-        """SELECT seq, slot FROM events WHERE slot < ? AND seal IN ('finalized', 'error')
+        """SELECT seq, slot FROM events INDEXED BY events_by_slot
+           WHERE slot < ? AND seq < ? AND seal IN ('finalized', 'error')
            ORDER BY slot DESC LIMIT 1""",
         undone.slot,
+        undone.seq,  # A later arrival may be of the new chain, and says nothing of the old.
     )
     first = max(db.fact("origin_slot"), coverage.first_kept_slot(db))
     if below:
         suspects.doubt(db, below[0])
+        # Its trial speaks for the slots up to here, so the watermark waits for the verdict.
+        db.run("UPDATE suspects SET last_slot = ? WHERE seq = ?", undone.slot, below[0])
         first = max(first, below[1] + 1)
     for address in db.watched():
         coverage.void(db, address, Span(first, LAST_SLOT))

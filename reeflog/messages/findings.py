@@ -92,6 +92,12 @@ class Unreachable(Tagged, frozen=True):
     detail: str
 
 
+class Receded(Tagged, frozen=True):
+    """The finalized tip has gone back: a node lags, or the ledger was rolled back."""
+
+    first_slot: int
+
+
 class Ordered(Tagged, frozen=True):
     """A finalized block's signatures, in order."""
 
@@ -223,7 +229,7 @@ class Item(Record, frozen=True):
 
 
 class Freeze(Tagged, frozen=True):
-    """Fix the bytes of a target's next request, if its cursor is still at `after`."""
+    """Fix the bytes of a target's next items, if its cursor is still at `after`."""
 
     target: str
     kind: Kind
@@ -273,6 +279,7 @@ Finding = (
     | Probed
     | Listed
     | Unreachable
+    | Receded
     | Ordered
     | Fetched
     | Enriched

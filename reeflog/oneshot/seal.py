@@ -53,15 +53,21 @@ def seal(db_path: str, settings: Settings) -> dict[str, Any]:
 
 def check_statuses(session: Session, claims: list[Claim], lookups: int) -> Checked:
     """Ask about a batch, and commit the answer. Look-ups are budgeted only if any is needed."""
-    first_kept = session.connect().best()[0].first_kept
-    checked = session.run(Seal(claims, 0, first_kept)).finding
-    assert isinstance(checked, Checked)
+    checked = _ask(session, claims, 0)
     unsealed = {claim.seq: claim for claim in claims if not claim.sealed}
     for seq in [seq for seq in checked.doubted if seq in unsealed][:lookups]:
-        closer = session.run(Seal([unsealed[seq]], 1, first_kept)).finding
-        assert isinstance(closer, Checked)
+        closer = _ask(session, [unsealed[seq]], 1)
         checked.doubted.remove(seq)
         for reading in Checked.__struct_fields__:
             getattr(checked, reading).extend(getattr(closer, reading))
     session.commit(checked)
+    return checked
+
+
+def _ask(session: Session, claims: list[Claim], lookups: int) -> Checked:
+    endpoints = session.connect()
+    pruned = endpoints.lacking(min(claim.slot for claim in claims))
+    task = Seal(claims, lookups, endpoints.best(pruned)[0].first_kept)
+    checked = session.run(task, avoid=pruned).finding
+    assert isinstance(checked, Checked)
     return checked

@@ -51,11 +51,11 @@ class Session:
     def probed(self) -> Probed:
         return self._probes[self.connect().best()[0]]
 
-    def run(self, task: Task) -> Outcome:
+    def run(self, task: Task, avoid: set[str] | None = None) -> Outcome:
         """Go round the endpoints until one does the task, or does a part of it."""
         tries = Tries(self.connect())
         while True:
-            node = tries.next_node()
+            node = tries.next_node(avoid)
             outcome = self.ask(task, [node])
             if outcome.failure is None:
                 return outcome

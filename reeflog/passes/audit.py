@@ -1,6 +1,6 @@
 """Planning the walks that pay for coverage: the live edge, older debts, and second listings."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,7 +11,7 @@ from reeflog.actors.lane import Attempts, Context, Job, Lane
 from reeflog.events import emit
 from reeflog.journal import coverage, debts
 from reeflog.journal.coverage import Span
-from reeflog.messages.findings import Listed, Unreachable
+from reeflog.messages.findings import Listed, Receded, Unreachable
 from reeflog.messages.tasks import PAGE_ROWS_MAX, TIP_MARGIN_SLOTS, Order, Walk, page_size
 from reeflog.messages.wire import Outcome, Role
 from reeflog.passes.keyed import KeyedLane
@@ -49,7 +49,7 @@ class Plan:
         self.walks: defaultdict[str, list[Walking]] = defaultdict(list)
         self._context = context
         self._cadence = Cadence(context.clock, PLAN_EVERY_S)
-        self._tip: int | None = None
+        self._tip: int = context.db.fact("finalized_slot") or 0
         self._rows_per_slot: dict[str, float] = {}
         self._changed: set[str] = set()
 
@@ -58,6 +58,8 @@ class Plan:
         everything = self._cadence.fires() or tip != self._tip
         if tip is None or not (everything or self._changed):
             return
+        if tip < self._tip:  # It may have been lower still, between two probes.
+            self._context.post.append(Receded(tip - self._context.settings.reorg_lookback))
         self._tip = tip
         floors = coverage.floors(self._context.db)
         for removed in self.walks.keys() - floors.keys():
@@ -104,8 +106,8 @@ class Plan:
             # The live edge moves on without it, and what is left goes on as history.
             if tip != walk.tip or walking.pages >= max(self._context.settings.repair_pages, 1):
                 walking.purpose = "history"
-                anchored = walk.before is not None or walk.seek is not None
-                if not anchored or len(self.walks[walk.address]) > HISTORY_WALKS_MAX:
+                begun = (walk.before, walk.seek, walk.ran_out_at) != (None, None, None)
+                if not begun or len(self.walks[walk.address]) > HISTORY_WALKS_MAX:
                     self._drop(walking)
         elif walking.is_stuck:
             paid = not walk.again and not coverage.owed(
@@ -133,24 +135,34 @@ class Plan:
         every_ms = self._context.settings.repair_every * 1000
         due_ms = now_ms - RELIST_AFTER_CADENCES * every_ms
         owed = debts.relisting(self._context.db, address, due_ms, now_ms - every_ms)
-        if owed and owed[0].last <= window.last:
-            span, first_lister = owed
+        if owed and owed[0].first <= window.last:
+            (first, last), first_lister = owed
+            span = Span(first, min(last, window.last))
             limit = self._limit(address, span.last - span.first + 1)
             walk = Walk(address, *span, tip, limit, seek=span.last + 1, again=True)
-            walking = self._start(walk, "recheck")
-            if any(node.name != first_lister for node in self._context.endpoints.best()):
-                walking.attempts.avoid.add(first_lister)
+            self._start(walk, "recheck", first_lister)
 
     def _limit(self, address: str, slots: int) -> int:
         density = self._rows_per_slot.get(address)
         return PAGE_ROWS_MAX if density is None else page_size(density * slots)
 
-    def _start(self, walk: Walk, purpose: Purpose) -> Walking:
-        at_once = self._context.settings.payload_limit == 0
-        walking = Walking(replace(walk, at_once=at_once), purpose)
-        self.walks[walk.address].append(walking)
+    def _start(self, walk: Walk, purpose: Purpose, first_lister: str | None = None) -> None:
+        context = self._context
+        unsound = coverage.discredited(context.db, walk.address, Span(walk.floor, walk.top))
+        attempts = Attempts(last_resort=self._less_trusted(unsound, first_lister))
+        if unsound and purpose == "history":  # A hole that lasts must not be listed in a spin.
+            attempts.backoff.strikes = min(unsound[node.name] for node in context.endpoints.best())
+            attempts.backoff.strike(context.clock.now())
+        at_once = context.settings.payload_limit == 0
+        self.walks[walk.address].append(Walking(replace(walk, at_once=at_once), purpose, attempts))
         emit("task.discovered", task=walk.kind, purpose=purpose, **walk.describe())
-        return walking
+
+    def _less_trusted(self, unsound: Counter[str], first_lister: str | None) -> set[str]:
+        """Those that have been wrong about a range more often than another, or have listed it."""
+        endpoints = self._context.endpoints
+        doubt = {n.name: (unsound[n.name], n.name == first_lister) for n in endpoints.usable()}
+        least = min(doubt[node.name] for node in endpoints.best())
+        return {name for name in doubt if doubt[name] > least}
 
     def _note_failure(self, walking: Walking, failure: Failure) -> None:
         context, walk = self._context, walking.walk

@@ -8,7 +8,7 @@ from reeflog.actors.clock import Cadence
 from reeflog.actors.endpoints import Node
 from reeflog.actors.lane import Attempts, Context, Ending, Job, Lane, Watch, failed
 from reeflog.events import emit
-from reeflog.journal import debts
+from reeflog.journal import debts, gaps
 from reeflog.journal.coverage import LAST_SLOT, Span
 from reeflog.messages.findings import Enrichment, Fetched
 from reeflog.messages.tasks import Enrich, Hydrate, Wanted, next_hydration, pool
@@ -151,8 +151,16 @@ def lanes(context: Context) -> list[Lane]:
     def payloads(now_ms: int, limit: int) -> list[Wanted]:
         return debts.payloads(db, now_ms, limit)
 
+    def first_live_slot() -> int:
+        """What a working socket drops must not queue behind the backlog of the last outage."""
+        recent = Span(first_recent_slot(), LAST_SLOT)
+        return max((outage.last + 1 for outage in gaps.outages(db, recent)), default=recent.first)
+
+    def dropped(now_ms: int, limit: int) -> list[Wanted]:
+        return debts.waiting(db, now_ms, limit, Span(first_live_slot(), LAST_SLOT))
+
     def recently_missed(now_ms: int, limit: int) -> list[Wanted]:
-        return debts.waiting(db, now_ms, limit, Span(first_recent_slot(), LAST_SLOT))
+        return debts.waiting(db, now_ms, limit, Span(first_recent_slot(), first_live_slot() - 1))
 
     def history(now_ms: int, limit: int) -> list[Wanted]:
         return debts.waiting(db, now_ms, limit, Span(0, first_recent_slot() - 1))
@@ -162,6 +170,7 @@ def lanes(context: Context) -> list[Lane]:
 
     fetching = [
         (payloads, False, settings.payload_limit or settings.wants_envelopes),
+        (dropped, False, True),
         (recently_missed, False, True),
         (history, True, True),
         (envelopes, True, settings.wants_envelopes),

@@ -17,6 +17,7 @@ from reeflog.solana.failures import Failure
 
 SUSPECTS_AT_ONCE = 32
 REVIEW_TRIES = 100
+WITNESS_OVERDRAFT_S = 2.0
 
 
 class Examining(KeyedLane):
@@ -28,12 +29,15 @@ class Examining(KeyedLane):
         return {claim.seq: Examine(claim, debts.addresses_for(db, claim)) for claim in claims}
 
     def nodes_for(self, task: Task, attempts: Attempts) -> list[Node]:
-        """Every endpoint that is up is a witness, so all of them must have room."""
+        """Every endpoint that is up is a witness.
+
+        Under a backlog no two budgets are ever free at one moment, so the others may overdraw.
+        """
         endpoints = self.context.endpoints
-        nodes = endpoints.best()
-        if attempts.is_resting(self.context):
+        nodes, cost = endpoints.best(), task.cost()
+        if attempts.is_resting(self.context) or not any(endpoints.admits(n, cost) for n in nodes):
             return []
-        return nodes if all(endpoints.admits(node, task.cost()) for node in nodes) else []
+        return nodes if all(endpoints.admits(n, cost, WITNESS_OVERDRAFT_S) for n in nodes) else []
 
     def ending(self, job: Job, outcome: Outcome, tally: Counter[str]) -> Ending:
         if isinstance(outcome.finding, Undecided):

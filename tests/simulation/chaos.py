@@ -64,13 +64,14 @@ class Storm:
         self.per_turn = luck.choice([0.2, 1, 2])
         self.mentions = luck.choice([[(PROGRAM,)], [(PROGRAM,), (SECOND,), (PROGRAM, SECOND)]])
         self.made = []
+        self.undone_seq = None
         self.troubles = luck.sample(
             [
                 *(self.fork, self.phantom, self.misreport, self.crash_journal, self.crash_process),
                 *(self.spoil_socket, self.spoil_node, self.spoil_replies, self.spoil_network),
-                *(self.hide_blocks, self.heal_node),
-                # A listing's hole is found by the next listing, which a pruned node cannot give.
-                luck.choice([self.overlook, self.overlook, self.prune]),
+                *(self.hide_blocks, self.heal_node, self.burst, self.cut_page),
+                # Each of these heals only if the others leave the second listing alone.
+                luck.choice([self.overlook, self.overlook, self.prune, self.roll_back]),
             ],
             k=luck.randint(3, 9),
         )
@@ -104,6 +105,27 @@ class Storm:
             world.start_journal()
         world.turn_s = 1
         world.run(world.network.weather.delay_max_s + 1)
+        if self.undone_seq:
+            world.until(lambda: any(row["seq"] == self.undone_seq for row in world.rows("reorgs")))
+
+    def burst(self):
+        """More in one slot than the next page has room for."""
+        self.troubles.remove(self.burst)
+        self.made += [self.chain.submit(self._make()) for _ in range(self.luck.randint(10, 30))]
+
+    def cut_page(self):
+        """Once only: a second try that agrees is believed."""
+        self.troubles.remove(self.cut_page)
+        mishap = self.luck.choice(["empty", "short_list"])
+        self.luck.choice(self.nodes).script("getSignaturesForAddress", mishap)
+
+    def roll_back(self):
+        """Once, and far enough to undo a settled event."""
+        settled = self.world.rows("settled", logs=False)
+        if settled and not self.undone_seq:
+            undone = self.luck.choice(settled)
+            self.undone_seq, self.world.referee.rolled_back = undone["seq"], True
+            self.chain.roll_back(undone["slot"] - self.luck.randint(1, 10))
 
     def fork(self):
         self.chain.fork(reland=0.6)
@@ -117,7 +139,7 @@ class Storm:
             tx = self.luck.choice([self.made[-1], self.luck.choice(self.made)])
             if self.luck.random() < 0.5:
                 self.chain.phantom(tx, err=None if tx.err else WRONG_ERR, logs=["wrong"])
-            else:
+            elif tx.logs:  # Wrong logs at the right slot, with the right err, cannot be told.
                 self.chain.phantom(tx, self.chain.slot + self.luck.randint(-20, 3))
 
     def crash_journal(self):

@@ -62,7 +62,7 @@ class Referee:
         promised = {tx.signature for tx in truth}
         held = {row["signature"] for row in standing if row["slot"] >= origin}
         assert promised <= held, f"missing: {promised - held}"
-        self._check_settled(world.rows("settled"), held)
+        self._check_settled(world.rows("settled"), held, promised)
 
         retractions = world.rows("reorgs")
         reverted = [row for row in events if row["seal"] == "reverted"]
@@ -96,7 +96,8 @@ class Referee:
         """What was below it before is still there, since no real event has been retracted."""
         db, chain = self._world.db, self._world.chain
         assert watermark > self._checked_through, "the watermark went back"
-        assert watermark <= chain.finalized_slot, "the watermark is above the finalized tip"
+        ceiling = max(chain.finalized_slot, db.fact("origin_slot") - 1)
+        assert watermark <= ceiling, "the watermark is above the finalized tip"
         rows = db.rows(
             "SELECT signature, slot, err FROM events WHERE slot > ? AND position > 0",
             self._checked_through,
@@ -118,9 +119,9 @@ class Referee:
         else:
             assert self.may_lack_payloads, row
 
-    def _check_settled(self, settled, held):
+    def _check_settled(self, settled, held, promised):
         assert sorted(row["signature"] for row in settled) == sorted(held), "settled ≠ standing"
-        late = {row["slot"] for row in settled if row["late"]}
+        late = {row["slot"] for row in settled if row["late"] and row["signature"] in promised}
         assert late <= self.overlooked or self.rolled_back, f"late for no reason: {late}"
         find = self._world.chain.find
         places = [find(row["signature"]).place for row in settled if not row["late"]]
