@@ -18,6 +18,7 @@ TROUBLE = frozenset(
         "journal.unwritable",
         "loop.crashed",
         "proof.voided",
+        "retention.held",
         "stream.failed",
         "stream.overflowed",
         "stream.stalled",

@@ -4,10 +4,10 @@ import os
 import secrets
 import shlex
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import apsw
 import zstandard
@@ -66,9 +66,12 @@ class Database(apsw.Connection):
         self.path = path
         self.set_busy_timeout(BUSY_TIMEOUT_MS)
 
-    if TYPE_CHECKING:  # apsw's stub says that `with db:` may swallow an exception. It never does.
-
-        def __exit__(self, *_: Any) -> None: ...  # type: ignore[override]
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:  # type: ignore[override]
+        # When a write fails midway SQLite rolls back by itself. That apsw then finds nothing to
+        # roll back must not hide the disk's error.
+        is_undone = error is not None and not self.in_transaction
+        with suppress(apsw.SQLError) if is_undone else nullcontext():
+            super().__exit__(kind, error, traceback)
 
     def row(self, sql: str, *values: Any) -> Any:
         """The first row, or None. The statement is run to its end, so it holds no snapshot."""

@@ -11,16 +11,19 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+import msgspec
 import nats.errors
 from nats.aio.client import Client
-from nats.js.api import Header, PubAck
+from nats.aio.msg import Msg
 from nats.js.errors import APIError, NotFoundError
 
 from reeflog import urls
 
 TIMEOUT_S = 10
+LOOK_S = 0.1
 DUPLICATE_WINDOW_S = 600  # Of a stream that is made here. The server keeps these ids in memory.
 HEADERS_MAX_BYTES = 512
+IN_FLIGHT_MAX_BYTES = 2**20  # So that a slow link still carries them within the time limit.
 
 _OUT_OF_TURN = (10070, 10071)  # The server's codes for a wrong last id and a wrong last sequence.
 
@@ -34,16 +37,33 @@ class Unpublished(Exception):
     """It is not known that everything was stored. The text holds no secret."""
 
 
+class _Refusal(msgspec.Struct):
+    err_code: int = 0
+    description: str = ""
+
+
+class _Receipt(msgspec.Struct):
+    seq: int = 0
+    duplicate: bool = False
+    error: _Refusal | None = None
+
+
 class Stream:
+    """It collects the receipts itself, since the library's `publish_async` drops refusals."""
+
     def __init__(self, client: Client, url: str, subject: str) -> None:
         self._client = client
         self._jetstream = client.jetstream(timeout=TIMEOUT_S)
         self._url = url
         self._subject = subject
+        self._inbox = client.new_inbox()
+        self._answers: dict[str, bytes] = {}
+        self._answered = asyncio.Event()
         self._last_sequence = 0
         self.name = ""
 
     async def find_or_create(self) -> None:
+        await self._client.subscribe(f"{self._inbox}.*", cb=self._hear)
         try:
             self.name = await self._jetstream.find_stream_name_by_subject(self._subject)
         except NotFoundError:
@@ -58,63 +78,67 @@ class Stream:
         duplicates = 0
         with _failures(self._url):
             while messages:
-                acks = await self._send(messages)
-                duplicates += sum(bool(ack.duplicate) for ack in acks)
-                if messages := messages[len(acks) :]:
-                    await self._look_at_end()
+                async with asyncio.timeout(TIMEOUT_S):
+                    receipts = await self._receipts(await self._send(messages))
+                if not receipts:
+                    raise Unpublished(f"stream {self.name} has another publisher")
+                duplicates += sum(each.duplicate for each in receipts)
+                self._last_sequence = max([self._last_sequence, *(each.seq for each in receipts)])
+                messages = messages[len(receipts) :]
         return duplicates
 
     async def _look_at_end(self) -> None:
         self._last_sequence = (await self._jetstream.stream_info(self.name)).state.last_seq
 
-    async def _send(self, messages: Sequence[Message]) -> list[PubAck]:
-        """The receipts up to the first message that is out of turn, or too large."""
-        room = self._client.max_payload - HEADERS_MAX_BYTES
-        if len(messages[0].body) > room:
-            raise Unpublished(
-                f"{messages[0].id} has {len(messages[0].body)} bytes; raise the server's "
-                f"max_payload of {self._client.max_payload}, or relay with --no-logs"
+    async def _send(self, messages: Sequence[Message]) -> int:
+        """Send as many as may be in flight, and return how many that is."""
+        self._answers.clear()
+        size = 0
+        for place, message in enumerate(messages):
+            too_large = len(message.body) + HEADERS_MAX_BYTES > self._client.max_payload
+            if too_large and place == 0:
+                raise Unpublished(
+                    f"{message.id} has {len(message.body)} bytes; raise the server's "
+                    f"max_payload of {self._client.max_payload}, or relay with --no-logs"
+                )
+            if too_large or size >= IN_FLIGHT_MAX_BYTES:
+                return place
+            size += len(message.body)
+            headers = {
+                "Nats-Msg-Id": message.id,
+                "Nats-Expected-Last-Sequence": str(self._last_sequence + place),
+            }
+            if place:
+                headers["Nats-Expected-Last-Msg-Id"] = messages[place - 1].id
+            await self._client.publish(
+                self._subject, message.body, f"{self._inbox}.{place}", headers
             )
-        answers: list[asyncio.Future[PubAck]] = []
-        try:
-            async with asyncio.timeout(TIMEOUT_S):
-                for place, message in enumerate(messages):
-                    if len(message.body) > room:
-                        break
-                    after = messages[place - 1].id if place else None
-                    answers.append(await self._publish(message, self._last_sequence + place, after))
-                await self._wait_for(answers)
-        finally:
-            outcomes = [each.exception() or each.result() for each in answers if not each.cancel()]
-        return self._receipts(outcomes)
+        return len(messages)
 
-    async def _publish(
-        self, message: Message, after_sequence: int, after_id: str | None
-    ) -> asyncio.Future[PubAck]:
-        headers = {
-            Header.MSG_ID.value: message.id,
-            Header.EXPECTED_LAST_SEQUENCE.value: str(after_sequence),
-        }
-        if after_id:
-            headers[Header.EXPECTED_LAST_MSG_ID.value] = after_id
-        return await self._jetstream.publish_async(self._subject, message.body, headers=headers)
+    async def _hear(self, answer: Msg) -> None:
+        self._answers[answer.subject] = answer.data
+        self._answered.set()
 
-    async def _wait_for(self, answers: list[asyncio.Future[PubAck]]) -> None:
-        # The library leaves them pending when the connection goes.
-        while (await asyncio.wait(answers, timeout=0.1))[1]:
+    async def _receipts(self, sent: int) -> list[_Receipt]:
+        """Wait for every answer, and return those before the first that was out of turn."""
+        while len(self._answers) < sent:
             if self._client.is_closed:
                 raise nats.errors.ConnectionClosedError
-
-    def _receipts(self, outcomes: list[PubAck | BaseException]) -> list[PubAck]:
-        acks: list[PubAck] = []
-        for outcome in outcomes:
-            if isinstance(outcome, APIError) and outcome.err_code in _OUT_OF_TURN:
+            self._answered.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LOOK_S):
+                    await self._answered.wait()
+        receipts = []
+        for place in range(sent):
+            if not (answer := self._answers[f"{self._inbox}.{place}"]):
+                raise Unpublished(f"no stream takes {self._subject} any more")
+            receipt = msgspec.json.decode(answer, type=_Receipt)
+            if receipt.error and receipt.error.err_code in _OUT_OF_TURN:
                 break
-            if isinstance(outcome, BaseException):
-                raise outcome
-            acks.append(outcome)
-            self._last_sequence = max(self._last_sequence, outcome.seq)
-        return acks
+            if receipt.error:
+                raise Unpublished(f"the stream refuses: {receipt.error.description}")
+            receipts.append(receipt)
+        return receipts
 
 
 @asynccontextmanager
@@ -157,7 +181,7 @@ async def connect(url: str, subject: str) -> AsyncIterator[Stream]:
 def _failures(url: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, nats.errors.Error) as error:
+    except (OSError, nats.errors.Error, msgspec.DecodeError) as error:
         detail = str(error) or f"no answer in {TIMEOUT_S} s"
         if isinstance(error, APIError):
             detail = error.description or "JetStream does not answer; start the server with -js"

@@ -13,7 +13,7 @@ from websockets.frames import CloseCode
 from reeflog.solana.failures import StreamError
 from reeflog.solana.keys import is_signature
 from reeflog.solana.replies import Context
-from reeflog.solana.transaction import Slot
+from reeflog.solana.transaction import Slot, check_err
 
 FRAME_MAX_BYTES = 8 * 2**20
 FRAMES_QUEUED_MAX = 256
@@ -38,6 +38,10 @@ class _Value(msgspec.Struct, gc=False):
     signature: str
     err: Any
     logs: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.err is not None:
+            check_err(self.err)
 
 
 class _Result(msgspec.Struct, gc=False):

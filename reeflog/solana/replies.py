@@ -4,7 +4,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from reeflog.solana.transaction import Slot, Transaction
+from reeflog.solana.transaction import Slot, Transaction, check_err
 
 T = TypeVar("T")
 
@@ -28,11 +28,17 @@ class SignatureInfo(_Reply, frozen=True):
     err: Any
     transaction_index: Slot | None = None
 
+    def __post_init__(self) -> None:
+        check_err(self.err)
+
 
 class Status(_Reply, frozen=True):
     slot: Slot
     err: Any
     confirmation_status: str | None = None
+
+    def __post_init__(self) -> None:
+        check_err(self.err)
 
     @property
     def finalized(self) -> bool:

@@ -12,6 +12,17 @@ import msgspec
 Slot = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 Unsigned = Annotated[int, msgspec.Meta(ge=0)]
 
+ERR_DEPTH_MAX = 64  # The runtime's deepest error has three levels.
+
+
+def check_err(err: Any, levels_left: int = ERR_DEPTH_MAX) -> None:
+    """An error is passed on as it came, and one that we could just parse might stop a consumer."""
+    if isinstance(err, dict | list):
+        if levels_left == 0:
+            raise ValueError(f"err nests deeper than {ERR_DEPTH_MAX} levels")
+        for part in err.values() if isinstance(err, dict) else err:
+            check_err(part, levels_left - 1)
+
 
 class _Part(msgspec.Struct, rename="camel", gc=False):
     pass
@@ -88,6 +99,9 @@ class Meta(_Part):
     pre_token_balances: list[TokenBalance] | None = None
     post_token_balances: list[TokenBalance] | None = None
     loaded_addresses: LoadedAddresses | None = None
+
+    def __post_init__(self) -> None:
+        check_err(self.err)
 
 
 class Transaction(_Part):
