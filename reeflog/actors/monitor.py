@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from reeflog import urls
-from reeflog.actors.clock import Cadence
+from reeflog.actors.clock import BACKOFF_MAX_S, Cadence
 from reeflog.actors.dispatch import Dispatcher
 from reeflog.actors.lane import Context
 from reeflog.actors.stopwatches import Flapping, Lasting, ProofLag
@@ -60,7 +60,7 @@ class Monitor:
         self._owed: Lasting[int] = Lasting()
         self._suspect: Lasting[int] = Lasting()
         self._proof_lag = ProofLag()
-        steady_s = STEADY_AFTER_STALLS * context.settings.stall_seconds
+        steady_s = STEADY_AFTER_STALLS * context.settings.stall_seconds + BACKOFF_MAX_S
         self._flapping = {source.name: Flapping(steady_s) for source in streams.sources}
 
     def note(self, running: bool) -> Note:

@@ -5,14 +5,18 @@ import msgspec
 import pytest
 
 from reeflog.actors.clock import Clock
+from reeflog.actors.engine import Engine
 from reeflog.actors.stopwatches import TIPS_KEPT, Flapping, Lasting, ProofLag
 from reeflog.journal.coverage import Span
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.snapshot import Backlog, Oldest
+from reeflog.journal.snapshot import read as read_snapshot
 from reeflog.messages import findings
 from reeflog.messages.findings import Fetched, GiveUp, Miss, Note, Probed, StreamsDown
+from reeflog.messages.wire import Heartbeat, Role, StreamState
 from reeflog.ops import health
 from reeflog.ops.facts import Disk, Target, Unavailable, Unreachable, gather
+from reeflog.settings import load_settings
 from tests.consumers.journals import ORIGIN, RAYDIUM, Journal, notified
 from tests.ops.looks import GIB, NOW, endpoint, facts, seen, snapshot, stream
 from tests.stack import run
@@ -200,3 +204,31 @@ def test_the_snapshot_of_a_crashed_run_is_not_held_against_the_next(journal):
         assert lock.acquire()
         assert names(lock.taken_at() + 1000) == set()
         assert names(lock.taken_at() + 21_000) == {"journal_stalled"}
+
+
+class SetClock(Clock):
+    seconds = 0
+
+    def now(self):
+        return self.seconds
+
+
+@pytest.mark.parametrize(
+    ("stall_s", "reconnect_every_s", "flaps"), [(30, 32, True), (2, 18, True), (30, 120, False)]
+)
+def test_the_daemon_times_what_lasts(journal, stall_s, reconnect_every_s, flaps):
+    clock = SetClock()
+    settings = load_settings(db=journal.path, rpc="http://127.0.0.1:1", stall_seconds=stall_s)
+    owe(journal, 1)
+    engine = Engine(journal.writer, settings, lambda _: [], lambda *_: None, lambda _: None, clock)
+    with closing(engine):
+        for seconds in range(0, 400, 2):
+            clock.seconds = seconds
+            connects = 1 + clock.seconds // reconnect_every_s
+            reason = "stalled" if connects > 1 else None
+            state = StreamState("default/ws", ORIGIN, ORIGIN, connects, connects - 1, reason)
+            engine.step([Heartbeat("ingestor-1", Role.INGESTOR, streams=(state,))])
+        latest = read_snapshot(journal.db)
+    found = {cause.cause for cause in health.judge(facts(at=latest.at, snapshot=latest))}
+    assert found == {"tip_stalled", "payload_stuck"} | ({"stream_stalled"} if flaps else set())
+    assert latest.first_owed == Oldest(1, 398, None)
