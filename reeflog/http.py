@@ -9,9 +9,10 @@ import http.client
 import io
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import requests
@@ -55,25 +56,43 @@ class Poster:
             "User-Agent": f"reeflog/{__version__}",
         }
         self._template = requests.Request("POST", url, headers).prepare()
+        self._headers: dict[str, Any] = dict(self._template.headers)
 
     def post(self, body: bytes, headers: Mapping[str, str] | None = None) -> Reply:
-        request = self._template.copy()
-        request.body = body
-        request.headers.update({**(headers or {}), "Content-Length": str(len(body))})
+        headers = {**self._headers, **(headers or {}), "Content-Length": str(len(body))}
         deadline = time.monotonic() + self._timeout_s
         _deadline.set(deadline)
         try:
-            with self._adapter.send(request, timeout=self._timeout_s, **self._options) as response:
-                data = response.raw.read(self._body_max_bytes + 1, decode_content=True)
+            with self._send(body=body, headers=headers) as response:
+                data = response.read(self._body_max_bytes + 1)
         except (OSError, urllib3.exceptions.HTTPError) as error:
             if time.monotonic() >= deadline:
                 raise NoReply("timeout", f"no whole reply in {self._timeout_s:g} s") from None
             raise NoReply("transport_error", _root_cause(error)) from None
         wait_s = parse_retry_after(response.headers.get("Retry-After", ""), time.time())
-        return Reply(response.status_code, data, wait_s, cut=len(data) > self._body_max_bytes)
+        return Reply(response.status, data, wait_s, cut=len(data) > self._body_max_bytes)
 
     def close(self) -> None:
         self._adapter.close()
+
+    @cached_property
+    def _send(self) -> Callable[..., urllib3.BaseHTTPResponse]:
+        """The adapter's own `send` works all this out again for every request."""
+        request = self._template
+        adapter: Any = self._adapter
+        verify, proxies = self._options["verify"], self._options["proxies"]
+        pool = adapter.get_connection_with_tls_context(request, verify, proxies)
+        adapter.cert_verify(pool, request.url, verify, None)
+        return partial(
+            pool.urlopen,
+            "POST",
+            adapter.request_url(request, proxies),
+            timeout=self._timeout_s,
+            retries=adapter.max_retries,
+            redirect=False,
+            assert_same_host=False,
+            preload_content=False,
+        )
 
 
 def parse_retry_after(value: str, now: float) -> float:

@@ -17,7 +17,7 @@ from reeflog.errors import Refused, StorageError
 from reeflog.events import emit, off_event, on_event
 from reeflog.journal.writer import Writer
 from reeflog.messages import wire
-from reeflog.messages.findings import Finding, Heard, Listed
+from reeflog.messages.findings import Delivery, Finding, Heard, Listed
 from reeflog.messages.wire import Outcome, Role
 from reeflog.settings import Settings
 from reeflog.solana.failures import Failure
@@ -159,7 +159,8 @@ class Engine:
         if self._disk.strikes:
             self._disk = Backoff()
             emit("journal.writable")
-        if results or any(not isinstance(each, Heard) for group in groups for each in group):
+        applied = (each for group in groups for each in group)
+        if results or any(not isinstance(each, Heard | Delivery) for each in applied):
             context.revision += 1
         context.post.clear()
         for submit, tally in zip(submits, tallies[len(results) :], strict=False):

@@ -23,6 +23,7 @@ from reeflog.webhooks import protocol
 from reeflog.webhooks.config import check_binding
 from reeflog.webhooks.source import Source
 
+FROZEN_MAX = 32  # Items that go singly are frozen so many at a time, which costs much less.
 REPLY_BYTES_MAX = 16_384  # A reply is read only so that its connection can be used again.
 
 
@@ -77,26 +78,27 @@ class Courier:
     def push(self, kind: Kind, limit: int, go_on: GoOn) -> Progress:
         """Send in order, up to the first failure or hold.
 
-        One commit lies between two requests: the receipt for one, and the bytes of the next.
-        What is sent is always read back from the journal, which alone decides what is frozen.
+        One commit lies between two requests: the receipt for one and, if the outbox has run out,
+        the bytes of the next. What is sent is always read back from the journal, which alone
+        decides what is frozen, and drops an event from the outbox as it retracts it.
         """
+        batch = self.target.batch if kind == "event" else None
         done = Progress()
         news: list[Finding] = []
-        empty_after: int | None = None  # The cursor, once `news` has left the outbox empty.
+        empty_after: int | None = None  # The cursor, if `news` leaves the outbox empty.
         try:
             while (room := limit - done.delivered - done.dead_lettered) > 0 and go_on(done):
-                most = min(room, (self.target.batch or 1) if kind == "event" else 1)
                 if empty_after is not None:
-                    freeze = self._source.gather(kind, empty_after, most)
+                    freeze = self._source.gather(kind, empty_after, min(room, batch or FROZEN_MAX))
                     if freeze is None:
                         break
                     news.append(freeze)
                 self._flush(news)
-                at, frozen = self._look(kind)
+                most = min(room, self._cursor(kind).narrowed_to or batch, batch) if batch else 1
+                frozen = deliveries.outbox(self.db, self.target.id, kind, most + 1)
                 if not frozen:
-                    empty_after = at.id
+                    empty_after = self._cursor(kind).id
                     continue
-                most = min(most, at.narrowed_to or most)
                 items = list(takewhile(lambda item: not item.waits, frozen[:most]))
                 if not items:
                     break
@@ -139,12 +141,11 @@ class Courier:
         if findings:
             self._commit(*findings)
 
-    def _look(self, kind: Kind) -> tuple[Cursor, list[Outgoing]]:
-        with self.db:
-            at = deliveries.cursor(self.db, self.target.id, kind)
-            if at is None:
-                raise Refused(f"target {quote(self.target.id)} has been forgotten")
-            return at, deliveries.outbox(self.db, self.target.id, kind)
+    def _cursor(self, kind: Kind) -> Cursor:
+        at = deliveries.cursor(self.db, self.target.id, kind)
+        if at is None:
+            raise Refused(f"target {quote(self.target.id)} has been forgotten")
+        return at
 
     def _attempt(self, kind: Kind, items: list[Outgoing], done: Progress) -> Delivered | Bounced:
         sha256, status, failure = self._post(kind, items)

@@ -59,7 +59,7 @@ def test_the_first_freeze_wins_and_leaves_out_what_was_retracted_meanwhile(desk)
     desk.fill(2)
     desk.retract(1)
     desk.commit(ENROL, freeze(0, 1, 2), Freeze("t", "event", 0, 0, [Item(2, 2, b"other")]))
-    assert [item.body for item in deliveries.outbox(desk.db, "t", "event")] == [b"2"]
+    assert [item.body for item in deliveries.outbox(desk.db, "t", "event", 9)] == [b"2"]
 
 
 def test_pending_counts_do_not_include_the_holes_that_restore_leaves(desk, hook):
@@ -93,7 +93,7 @@ def test_pruning_waits_for_a_target_and_its_letters_until_it_is_forgotten(desk, 
     assert prune() == (1, f"seq 2 is still owed to a dead letter of {hook.name}")
     desk.expect(0, "dlq", "replay")
     assert prune()[0] == 3
-    assert state(desk)[2:] == [[], [], []]
+    assert state(desk)[-2:] == [[], []]  # Its receipts and its closed letter went too.
     assert hook.accepted() == events(1, 3, 2)
 
     desk.configure()
