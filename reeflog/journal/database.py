@@ -19,7 +19,7 @@ APPLICATION_ID = int.from_bytes(b"reef")
 MIGRATIONS: tuple[str, ...] = ()
 BUSY_TIMEOUT_MS = 10_000
 # A larger journal would take too long to start. Its damage is found when it is read, or backed up.
-CHECKED_AT_OPEN_MAX_BYTES = 64 * 2**20
+CHECKED_AT_OPEN_MAX_BYTES = 256 * 2**20
 
 _DISK_ERRORS = (
     apsw.FullError,

@@ -46,6 +46,6 @@ def test_its_readers_and_its_writer_go_on_where_they_were(stored, tmp_path):
 
     [target] = deliveries.overview(stored.db)
     assert (target.next_seq, target.delivered, target.dead_letters) == (3, 1, 1)
-    assert column(deliveries.outbox(stored.db, "orders", "event"), 2) == [b'{"seq":4}']
+    assert column(deliveries.outbox(stored.db, "orders", "event", 10), 2) == [b'{"seq":4}']
     held_by = run("prune", "--retain-days", 0, "--db", stored.db.path).json["held_by"]
     assert held_by == "seq 2 is still owed to relay kept"
