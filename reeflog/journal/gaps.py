@@ -76,6 +76,13 @@ def note_hole(change: Change, listing: Span, first_missing: int) -> None:
 def unreachable(change: Change, found: Unreachable) -> None:
     span = Span(found.first_slot, found.last_slot)
     coverage.cut(change.db, "relistings", found.address, span)  # No second listing can be had.
+    on_record = change.db.value(
+        """SELECT 1 FROM gaps WHERE closed_at IS NULL
+           AND (last_slot >= ? OR last_slot IS NULL) AND first_slot <= ?""",
+        *span,
+    )
+    if not on_record and not coverage.is_proven(change.db, span):
+        _open(change, HOLE, *span)  # The socket was up, but nothing can vouch for it now.
     for gap_id in change.db.column(
         """UPDATE gaps SET detail = ?1 WHERE closed_at IS NULL AND detail IS NOT ?1
            AND (last_slot >= ?2 OR last_slot IS NULL) AND first_slot <= ?3 RETURNING id""",

@@ -1,6 +1,10 @@
 """`seal`, `verify`, `repair` and `reorg check` with no daemon, against a node on loopback."""
 
 import json
+import os
+import pty
+import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -171,6 +175,27 @@ def test_holes_216000_slots_deep_are_counted_and_filled_from_an_anchor(stack):
     filled = [row["signature"] for row in stack.rows(logs=False) if row["source"] == "repair"]
     assert sorted(filled) == sorted(tx.signature for tx in planted)
     assert stack.status()["complete_through_slot"] == ceiling
+
+
+def test_a_scan_shows_its_progress_only_on_a_terminal(stack):
+    begin(stack)
+    stack.land(3)
+    stack.chain.finalize()
+    assert stack.run("verify", "--rpc", stack.rpc).err == ""
+
+    screen, terminal = pty.openpty()
+    command = ["verify", "--db", stack.db, "--rpc", stack.rpc]
+    env = {**os.environ, "TERM": "xterm"}
+    process = stack.spawn(*command, stdout=subprocess.PIPE, stderr=terminal, env=env)
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError):  # The terminal has closed.
+        while drawn := os.read(screen, 4096):
+            shown += drawn
+    os.close(screen)
+
+    assert b"verify: slots" in shown
+    assert json.load(process.stdout)["missing_count"] == 3
 
 
 def test_repair_adds_events_from_before_the_origin_and_keeps_them_off_the_settled_channel(stack):

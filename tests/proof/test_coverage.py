@@ -33,6 +33,19 @@ def test_pruned_slots_stay_owed_and_the_gap_names_the_first_block(make_world, ol
     assert world.rows("settled") == world.rows("reorgs") == []
 
 
+def test_slots_pruned_while_only_the_socket_worked_are_a_gap_too(world):
+    world.settle()
+    world.node.http_down = True
+    world.run(30, per_turn=1)
+    world.node.http_down = False
+    world.faults.first_available_slot = first_kept = world.chain.slot - 30
+    world.run(60)
+
+    [gap] = world.status()["open_gaps"]
+    assert f"first available block: {first_kept}" in gap["detail"]
+    assert world.rows("reorgs") == []
+
+
 def test_another_endpoint_supplies_what_the_first_has_pruned(make_world):
     chain = chain_with_history(20)
     world = make_world(chain=chain, since_slot=1000, endpoints=["primary", "archive"])
@@ -152,7 +165,6 @@ def test_fifty_events_a_second_fit_the_public_endpoints_budget(make_world, recor
         behind.append(chain.finalized_slot - world.watermark)
 
     record_property("calls", dict(world.node.calls))
-    print(world.node.calls, world.node.limited, behind)
     assert world.status()["events"] == 9000
     assert max(behind[2:]) <= 2 * 25  # Two cadences of the audit.
     assert world.node.limited.total() == 0

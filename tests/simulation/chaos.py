@@ -77,7 +77,8 @@ class Storm:
         )
         for node in self.nodes:
             node.faults.old_dialect = luck.random() < 0.5
-            node.faults.drop_rate = luck.choice([0, 0.25])
+            node.faults.drop_rate = luck.choice([0, 0.25, 0.5])
+            node.faults.lag_slots, node.faults.lag_rate = luck.choice([0, 0, 10]), 0.3
         if luck.random() < 0.1:
             world.faults.max_version = 0
             world.referee.may_lack_payloads = True
