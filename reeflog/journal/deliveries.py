@@ -20,9 +20,11 @@ SOURCES: dict[Channel, tuple[str, str, str]] = {
 }
 
 # By signature, which covers a replacement and also a dropped transaction that comes back.
-_AWAITS_RETRACTION = """(SELECT signature FROM events WHERE seq = item.seq) IN (
-    SELECT signature FROM retractions WHERE reorg_id > (
-        SELECT id FROM webhook_cursors WHERE target = ?1 AND kind = 'reorg'))"""
+# There is seldom any such retraction, and EXISTS finds that out without building a set.
+_UNRECEIPTED = """SELECT signature FROM retractions
+    WHERE reorg_id > (SELECT id FROM webhook_cursors WHERE target = ?1 AND kind = 'reorg')"""
+_AWAITS_RETRACTION = f"""CASE WHEN EXISTS ({_UNRECEIPTED})
+    THEN (SELECT signature FROM events WHERE seq = item.seq) IN ({_UNRECEIPTED}) ELSE FALSE END"""
 
 
 class Cursor(NamedTuple):
@@ -94,9 +96,10 @@ def cursor(db: Database, target: str, kind: Kind) -> Cursor | None:
 
 
 def outbox(db: Database, target: str, kind: Kind, limit: int = -1) -> list[Outgoing]:
+    # With a bare parameter for its limit, SQLite would plan the query again at every call.
     rows = db.rows(
         f"""SELECT id, seq, body, kind = 'event' AND {_AWAITS_RETRACTION}, attempts, refusals
-            FROM webhook_outbox AS item WHERE target = ?1 AND kind = ?2 ORDER BY id LIMIT ?3""",
+            FROM webhook_outbox AS item WHERE target = ?1 AND kind = ?2 ORDER BY id LIMIT ?3 + 0""",
         target,
         kind,
         limit,

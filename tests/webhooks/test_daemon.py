@@ -33,7 +33,7 @@ def test_targets_are_served_at_once_whatever_the_others_do(stack, receiver):
     first, second, *_ = limited.requests()
     assert second.at - first.at >= 2
     assert second.body == first.body
-    assert hanging.tried() == events(1)
+    assert stack.until(hanging.tried) == events(1)
 
     (stack.directory / "hooks.json").write_text('{"targets": [\n\n}')
     stack.daemon.send_signal(signal.SIGHUP)
@@ -72,7 +72,7 @@ def test_dead_letters_retractions_and_commands_beside_the_daemon(stack, receiver
     stack.until(lambda: picky.accepted() == events(2, 3))
     stack.chain.fork(reland=0)
     stack.settle()
-    stack.until(lambda: down.accepted() == [("reorg", 1)])
+    stack.until(lambda: down.accepted() == picky.accepted()[2:] == [("reorg", 1)])
 
     picky.accept()
     down.accept()
