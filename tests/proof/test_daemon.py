@@ -24,7 +24,7 @@ def signatures(rows):
 
 
 def test_a_rolled_back_ledger_retracts_exactly_the_undone_events(stack):
-    stack.start()
+    stack.start(reorg_lookback=10**6)  # However far the chain runs while this test waits.
     kept = stack.land(3)
     undone = stack.land(3) + stack.land(2, notify=False) + stack.land(1, err="AccountInUse")
     stack.settle()

@@ -15,3 +15,11 @@ def seeds():
 @pytest.mark.parametrize("seed", seeds())
 def test_the_journal_converges_on_the_chain(tmp_path, seed):
     play(tmp_path, seed)
+
+
+def test_a_seed_plays_the_same_way_twice(tmp_path_factory):
+    def story():
+        log = play(tmp_path_factory.mktemp("seed"), 11)
+        return [{**task, "id": None} for task in log["task.enqueued"]], log["event.retracted"]
+
+    assert story() == story()
