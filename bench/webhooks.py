@@ -36,7 +36,7 @@ class Pace(NamedTuple):
 
 
 def measure(run: Run) -> Iterator[Figure]:
-    singles, backlog = run.size((2000, 40_000), (300, 4000))
+    singles, backlog = run.size((1000, 20_000), (300, 4000))
     path, config = run.directory / "reeflog.db", run.directory / "hooks.json"
     make_journal(path, Events(run).batches(backlog))
     config.write_text('{"targets": []}')
@@ -60,7 +60,7 @@ def measure(run: Run) -> Iterator[Figure]:
         assert receiver.stdout
         race = Race(reader, config, receiver.stdout, journal, pusher.pid)
         until(lambda: "worker.joined" in race.log())
-        for _ in range(run.size(5, 1)):  # In turns, so that other load falls on all three alike.
+        for _ in range(run.size(11, 1)):  # In turns, so that other load falls on all three alike.
             paces.append(
                 (race.bare(singles), race.ours(singles, None), race.ours(race.last, BATCH))
             )

@@ -17,12 +17,13 @@ from reeflog.errors import Refused, StorageError
 from reeflog.events import emit, off_event, on_event
 from reeflog.journal.writer import Writer
 from reeflog.messages import wire
-from reeflog.messages.findings import Delivery, Finding, Heard, Listed
+from reeflog.messages.findings import Delivered, Delivery, Finding, Heard, Listed
 from reeflog.messages.wire import Outcome, Role
 from reeflog.settings import Settings
 from reeflog.solana.failures import Failure
 
 IDLE_S = 0.2
+LOOK_S = 0.01
 LAST_TASKS_S = 2.0  # The end of the drain limit is kept for the tasks of the last round.
 POSTED_KEPT = 100  # While the disk is full.
 
@@ -31,6 +32,12 @@ class Phase(Enum):
     RUNNING = auto()
     LAST_ROUND = auto()
     DRAINING = auto()
+
+
+def _is_receipt(message: wire.Message) -> bool:
+    return isinstance(message, wire.Submit) and all(
+        isinstance(each, Delivered) for each in message.findings
+    )
 
 
 class Engine:
@@ -59,6 +66,7 @@ class Engine:
         self._clock = clock
         self._disk = Backoff()
         self._told: wire.Subscriptions | None = None
+        self._look_at = float("-inf")
         self._deadline = self._round_ends_at = float("inf")
         on_event(self.counter)
         emit("daemon.started", epoch=epoch, program=writer.db.fact("program"))
@@ -67,6 +75,15 @@ class Engine:
         revision = self.context.revision
         self.dispatcher.advance()
         self._commit(*self._sort(messages))
+        # Receipts come a thousand a second and make no work, so they seldom need the rest.
+        only_receipts = messages and all(map(_is_receipt, messages))
+        if (
+            only_receipts
+            and revision == self.context.revision
+            and self._clock.now() < self._look_at
+        ):
+            return
+        self._look_at = self._clock.now() + LOOK_S
         self._expire()
         if refusal := self.context.endpoints.refusal():
             raise Refused(refusal)
