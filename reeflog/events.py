@@ -54,7 +54,7 @@ def emit(name: str, /, **fields: Any) -> None:
 
 
 def describe(name: str, fields: Mapping[str, Any]) -> str:
-    """`name key=value …` on one line, whatever the values hold. A field that is None is left out."""
+    """`name key=value …` on one line, whatever the values hold. None is left out."""
     pairs = (f"{key}={_spell(value)}" for key, value in fields.items() if value is not None)
     return " ".join([name, *pairs])
 

@@ -9,7 +9,7 @@ WEBSOCKET = ("ws", "wss")
 SECRET_MIN_CHARS = 6
 
 _HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f:.]+:[0-9a-f:.]*")
-_SHOWN = re.compile(r"([A-Za-z][A-Za-z0-9+]{0,15}:/*)?(?:.*@)?([\w.\[\]:-]*)(.*)", re.DOTALL)
+_SHOWN = re.compile(r"([A-Za-z][A-Za-z0-9+]{0,15}:/{0,2})?(?:.*@)?([\w.\[\]:-]*)(.*)", re.DOTALL)
 
 
 def check(url: str, schemes: tuple[str, ...]) -> str:

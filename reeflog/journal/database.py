@@ -65,6 +65,8 @@ class Database(apsw.Connection):
         super().__init__(str(Path(path).absolute()), flags)
         self.path = path
         self.set_busy_timeout(BUSY_TIMEOUT_MS)
+        # Otherwise a statement with `LIMIT ?` is planned again each time that it runs.
+        self.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:  # type: ignore[override]
         # When a write fails midway SQLite rolls back by itself. That apsw then finds nothing to

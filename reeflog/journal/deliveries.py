@@ -96,10 +96,9 @@ def cursor(db: Database, target: str, kind: Kind) -> Cursor | None:
 
 
 def outbox(db: Database, target: str, kind: Kind, limit: int = -1) -> list[Outgoing]:
-    # With a bare parameter for its limit, SQLite would plan the query again at every call.
     rows = db.rows(
         f"""SELECT id, seq, body, kind = 'event' AND {_AWAITS_RETRACTION}, attempts, refusals
-            FROM webhook_outbox AS item WHERE target = ?1 AND kind = ?2 ORDER BY id LIMIT ?3 + 0""",
+            FROM webhook_outbox AS item WHERE target = ?1 AND kind = ?2 ORDER BY id LIMIT ?3""",
         target,
         kind,
         limit,

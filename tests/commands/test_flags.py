@@ -84,6 +84,7 @@ def test_a_mistake_is_one_line_and_creates_nothing(tmp_path, args, words):
         ["seal", "--rpc", "https://node.test:x/?key=SECRET"],
         ["seal", "--rpc", "https://user:SECRET@node.test:x"],
         ["seal", "--rpc", "node.test/SECRET"],
+        ["seal", "--rpc", "https:///SECRET"],
         ["seal", "https://node.test/SECRET"],
         ["seal", "--rcp=https://node.test/SECRET"],
         ["tail", "--limit", "https://node.test/?key=SECRET"],
