@@ -27,7 +27,9 @@ cursor_options = together(
 
 
 def write_json(rows: Sequence[Row]) -> None:
-    sys.stdout.buffer.write(b"".join([row.json + b"\n" for row in rows]))
+    left = memoryview(b"".join([row.json + b"\n" for row in rows]))
+    while left:  # Under PYTHONUNBUFFERED, a write may take only a part and raise nothing.
+        left = left[sys.stdout.buffer.write(left) :]
     sys.stdout.buffer.flush()
 
 

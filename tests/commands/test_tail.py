@@ -1,4 +1,6 @@
+import fcntl
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -139,3 +141,16 @@ def test_filters_pass_over_rows_and_still_move_the_cursor(make_stack, cursor):
     assert ran.err.endswith("cursor now 5\n")
     assert seqs(stack.run("tail", "--log-contains", "needle", "--no-logs")) == seqs(ran)
     assert "--idl" in stack.run("tail", "--event", "Swap").err
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_the_cursor_stays_if_the_reader_leaves_in_the_middle_of_a_write(filled, cursor, unbuffered):
+    reading, writing = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)  # Less than the rows.
+    env = {**os.environ, "PYTHONUNBUFFERED": unbuffered}
+    tail = filled.spawn("tail", "--db", filled.db, "--cursor", cursor, stdout=writing, env=env)
+    os.close(writing)
+    os.read(reading, 1)
+    os.close(reading)
+    assert tail.wait() == 1
+    assert cursor.read_text().endswith('"value":0}\n')
