@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from logging.handlers import RotatingFileHandler
+from pathlib import Path
 from typing import Any
 
 from reeflog.errors import Refused
@@ -18,6 +19,14 @@ def default_path(db_path: str) -> str:
     return f"{db_path}.events.log"
 
 
+def check_path(path: str, db_path: str) -> None:
+    file, journal = Path(path).resolve(), Path(db_path).resolve()
+    if str(file) in (f"{journal}{suffix}" for suffix in ("", "-wal", "-shm")):
+        raise _unwritable(path, "that file is part of the journal")
+    if not file.parent.is_dir():
+        raise _unwritable(path, "its directory does not exist")
+
+
 def format_line(name: str, fields: Mapping[str, Any]) -> str:
     stamp = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     return f"{stamp} [event] {describe(name, fields)}"
@@ -28,9 +37,7 @@ def writing_to(path: str) -> Iterator[None]:
     try:
         file = _File(path, maxBytes=ROTATE_AT_BYTES, backupCount=ROTATED_FILES_KEPT)
     except OSError as error:
-        raise Refused(
-            f"cannot write the event log {path}: {error.strerror}; give --event-log another path"
-        ) from None
+        raise _unwritable(path, error.strerror) from None
 
     def write(name: str, fields: Mapping[str, Any]) -> None:
         file.emit(logging.makeLogRecord({"msg": format_line(name, fields)}))
@@ -42,6 +49,10 @@ def writing_to(path: str) -> Iterator[None]:
         off_event(write)
         with suppress(OSError):
             file.close()
+
+
+def _unwritable(path: str, cause: str | None) -> Refused:
+    return Refused(f"cannot write the event log {path}: {cause}; give --event-log another path")
 
 
 class _File(RotatingFileHandler):

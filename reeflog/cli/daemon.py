@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from reeflog import events
+from reeflog import eventlog, events
 from reeflog.actors.launcher import LOOK_S, Launcher, read_briefing
 from reeflog.actors.signals import Signals
 from reeflog.cli.flags import start_options
@@ -105,11 +105,17 @@ def service(name: str, child: bool, **flags: Any) -> None:
 
 def check(settings: Settings, command: str) -> None:
     """Refuse now what would otherwise stop a service after it has begun."""
-    require_transports(settings)
+    check_without_journal(settings)
     with closing(open_to_read(settings.db, any_format=True)) as db:
         db.require_watched(settings.program, command)
         if settings.webhook_config:
             load_targets(settings.webhook_config, db)
+
+
+def check_without_journal(settings: Settings) -> None:
+    require_transports(settings)
+    if settings.event_log:
+        eventlog.check_path(settings.event_log, settings.db)
 
 
 @contextmanager

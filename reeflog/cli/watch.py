@@ -15,9 +15,11 @@ from reeflog.cli.output import note
 from reeflog.cli.tail import view_of, view_options
 from reeflog.errors import Refused
 from reeflog.journal import database
+from reeflog.journal.cursor import CursorFile
 from reeflog.journal.reader import Channel, Reader, Row
-from reeflog.settings import COUNT_MAX, Options, load_settings, require_transports
+from reeflog.settings import COUNT_MAX, Options, Settings, load_settings
 from reeflog.text import escape
+from reeflog.webhooks.config import read_targets
 
 SUMMARY_MAX_CHARS = 60
 _START_FLAGS = (*Options.__struct_fields__, "path", "rpc", "ws", "grpc")
@@ -40,12 +42,10 @@ def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **
     start_flags["program"] = watched
     start_flags["accounts"] |= flags["with_accounts"]
     settings, view = load_settings(**start_flags), view_of(watched, **flags)
-    require_transports(settings)
-    if not database.exists(settings.db):
-        database.create(settings.db, watched)
-        note(f"initialized {settings.db} for program {watched}")
-    daemon.check(settings, "watch")
     channel: Channel = "settled" if settled else "events"
+    if not database.exists(settings.db):
+        _create(settings, watched, cursor, channel)
+    daemon.check(settings, "watch")
     with Reader(settings.db) as reader:
         if cursor is None and after is None:
             after = reader.last(channel)
@@ -54,6 +54,17 @@ def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **
         with daemon.launched(settings) as launcher:
             tail.follow(None, lambda: launcher.goes_on(signals))
         tail.drain(COUNT_MAX)
+
+
+def _create(settings: Settings, program: str, cursor: str | None, channel: Channel) -> None:
+    """The user's files are read first, so that a mistake in one leaves no journal behind."""
+    daemon.check_without_journal(settings)
+    if settings.webhook_config:
+        read_targets(settings.webhook_config, program)
+    if cursor:
+        CursorFile(cursor, channel, "a new one").read()
+    database.create(settings.db, program)
+    note(f"initialized {settings.db} for program {program}")
 
 
 def write_readable(rows: Sequence[Row]) -> None:

@@ -156,7 +156,11 @@ def write_errors(path: str) -> Iterator[None]:
 
 
 def exists(path: str) -> bool:
-    return Path(path).exists() and Path(path).stat().st_size > 0
+    """Refuses a directory, a device or a pipe, which a new journal must not take the place of."""
+    file = Path(path)
+    if path.endswith("/") or (file.exists() and not file.is_file()):
+        raise Damaged(f"{path} is not a regular file", "give --db a file, such as reeflog.db")
+    return file.exists() and file.stat().st_size > 0
 
 
 def create(path: str, program: str, since_slot: int | None = None) -> None:
@@ -177,8 +181,6 @@ def create(path: str, program: str, since_slot: int | None = None) -> None:
 
 
 def open_to_read(path: str, *, any_format: bool = False) -> Database:
-    if Path(path).is_dir():
-        raise _not_a_journal(path)
     if not exists(path):
         raise Refused(
             f"there is no journal at {path}; create one with "

@@ -97,6 +97,10 @@ class _Scanner:
         top = self._top(tip)
         if since is not None and since > top:
             raise _Unfinished(f"--since-slot {since} is above slot {top}, the top of the window")
+        if isinstance(anchor, int) and anchor < (floor := min(floors.values())):
+            raise _Unfinished(
+                f"--anchor-slot {anchor} is below slot {floor}, the bottom of the window; raise it"
+            )
         if self._repairing:
             session.commit(session.probed())
         self._report.update(first_slot=min(floors.values()), last_slot=top)

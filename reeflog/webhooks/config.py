@@ -57,6 +57,11 @@ class _Filter(msgspec.Struct):
 
 
 def load_targets(path: str, db: Database) -> list[Target]:
+    return read_targets(path, db.fact("program"), db)
+
+
+def read_targets(path: str, program: str, db: Database | None = None) -> list[Target]:
+    """Without a journal, no target has a cursor to be checked against."""
     where = f"webhook config {path}"
     tables = to_struct(read_json(path, "webhook config"), _File, where, ["targets"]).targets
     if len(tables) > TARGETS_MAX:
@@ -69,8 +74,9 @@ def load_targets(path: str, db: Database) -> list[Target]:
         try:
             target = _checked(given, Path(path).absolute().parent)
             _check_beside(target, targets)
-            check_binding(target, db)
-            load_idls(target.idl, db.fact("program"))
+            if db is not None:
+                check_binding(target, db)
+            load_idls(target.idl, program)
         except Refused as error:
             raise Refused(f"{here}: {error}") from None
         targets.append(target)

@@ -1,5 +1,6 @@
 """The rules that every command line obeys."""
 
+import os
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ from reeflog.simnet import PROGRAM, address
 from tests.stack import run
 
 LOCAL = "http://127.0.0.1:9"
+WATCH = ["watch", PROGRAM, "--rpc", LOCAL, "--seconds", "0"]
 
 
 def leaves(group=reeflog, path=()):
@@ -66,6 +68,12 @@ def refusal(*args, code=1):
         (["init", "--program", PROGRAM[:-4]], "32 bytes in base58"),
         (["init", "--program", "a\x1b[2J\nb\tc"], "'a\\x1b[2J\\nb\tc'"),
         (["init", "--program", PROGRAM, "--db", "no/such.db"], "create it first"),
+        (["init", "--program", PROGRAM, "--db", "new/"], "new/ is not a regular file"),
+        ([*WATCH, "--webhook-config", "none.json"], "cannot read webhook config none.json"),
+        ([*WATCH, "--cursor", "."], "cannot read cursor file ."),
+        ([*WATCH, "--event-log", "no/such.log"], "its directory does not exist"),
+        ([*WATCH, "--event-log", "./reeflog.db"], "part of the journal"),
+        ([*WATCH, "--event-log", "reeflog.db-wal"], "part of the journal"),
         (["status"], "`reeflog init --db reeflog.db --program <address>`"),
         (["start", "--rpc", LOCAL], "`reeflog init --db reeflog.db --program <address>`"),
         (["service", "janitor"], "gap-filler"),
@@ -124,6 +132,20 @@ def test_init_fixes_the_identity(monkeypatch):
         line = refusal(*command, "--program", other)
         assert all(word in line for word in (PROGRAM, other, command[0]))
     assert run("status").json["db"] == "a b.db"
+
+
+def test_a_journal_never_takes_the_place_of_a_special_file(tmp_path):
+    os.mkfifo("pipe")
+    assert "pipe is not a regular file" in refusal("init", "--program", PROGRAM, "--db", "pipe")
+    assert (tmp_path / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize("command", ["verify", "repair"])
+def test_a_scan_anchored_below_its_window_is_not_complete(listed, command):
+    ran = listed.run(command, "--rpc", listed.rpc, "--anchor-slot", 1000)
+    assert (ran.code, ran.json["complete"]) == (3, False)
+    assert "--anchor-slot 1000 is below slot 1001" in ran.err
+    assert listed.run(command, "--rpc", listed.rpc, "--anchor-slot", 1001).code == 0
 
 
 def test_status_has_every_key_of_the_contract_in_order(filled):
