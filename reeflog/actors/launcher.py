@@ -66,7 +66,7 @@ class Launcher:
         self.exit_code = 0
         self._briefing = Briefing(settings, stop_at)
         self._stop_at = float("inf") if stop_at is None else stop_at
-        self._drain_s = settings.drain_seconds
+        self._drain_s = max(settings.drain_seconds, WORKERS_EXIT_S)  # Time to log the stop.
         self._journal = self.children[0]
         self._say = say
 
