@@ -16,7 +16,8 @@ ROTATED_FILES_KEPT = 5
 
 
 def default_path(db_path: str) -> str:
-    return f"{db_path}.events.log"
+    # Resolved, so that every path to one journal meets the same log.
+    return f"{Path(db_path).resolve()}.events.log"
 
 
 def check_path(path: str, db_path: str) -> None:

@@ -1,5 +1,6 @@
 """The `reeflog` command. Only here do errors become exit codes."""
 
+import io
 import os
 import sys
 
@@ -8,7 +9,9 @@ import click
 from reeflog import __version__
 from reeflog.cli.output import note
 from reeflog.cli.parsing import Group
-from reeflog.errors import ReeflogError
+from reeflog.errors import ReeflogError, Refused
+from reeflog.text import quote
+from reeflog.urls import mask
 
 # A command's module is imported when it is run, so `tail` never pays for requests or ZeroMQ.
 MODULE_OF = {
@@ -48,7 +51,10 @@ def reeflog() -> None:
 
 
 def main() -> None:
+    sys.stderr = sys.stderr or io.StringIO()  # With none, `print` would put notes among the data.
     try:
+        if sys.stdout is None:
+            raise Refused("stdout is closed; to discard it, redirect it to /dev/null")
         sys.exit(reeflog.main(prog_name="reeflog", standalone_mode=False))
     except ReeflogError as error:
         note(f"error: {error}")
@@ -58,6 +64,9 @@ def main() -> None:
         sys.exit(1)
     except click.Abort:
         sys.exit(130)
+    except UnicodeEncodeError as error:  # A path or a flag with bytes of another encoding.
+        note(f"error: {quote(mask(error.object))} is not text in this locale; write it in UTF-8")
+        sys.exit(1)
     except OSError as error:
         note(f"error: {error}")
         os._exit(1)  # If it was stdout that failed, flushing it on the way out would fail again.

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import click
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from reeflog import __version__
 from reeflog.cli import reeflog
 from reeflog.simnet import PROGRAM, address
-from tests.stack import run
+from tests.stack import run, run_process
 
 LOCAL = "http://127.0.0.1:9"
 WATCH = ["watch", PROGRAM, "--rpc", LOCAL, "--seconds", "0"]
@@ -69,6 +70,7 @@ def refusal(*args, code=1):
         (["init", "--program", "a\x1b[2J\nb\tc"], "'a\\x1b[2J\\nb\tc'"),
         (["init", "--program", PROGRAM, "--db", "no/such.db"], "create it first"),
         (["init", "--program", PROGRAM, "--db", "new/"], "new/ is not a regular file"),
+        (["init", "--program", PROGRAM, "--db", "caf\udce9.db"], "write it in UTF-8"),
         ([*WATCH, "--webhook-config", "none.json"], "cannot read webhook config none.json"),
         ([*WATCH, "--cursor", "."], "cannot read cursor file ."),
         ([*WATCH, "--event-log", "no/such.log"], "its directory does not exist"),
@@ -146,6 +148,19 @@ def test_a_scan_anchored_below_its_window_is_not_complete(listed, command):
     assert (ran.code, ran.json["complete"]) == (3, False)
     assert "--anchor-slot 1000 is below slot 1001" in ran.err
     assert listed.run(command, "--rpc", listed.rpc, "--anchor-slot", 1001).code == 0
+
+
+def test_a_closed_stdout_is_refused_and_a_closed_stderr_leaves_stdout_to_data():
+    ran = run_process("init", "--program", PROGRAM, preexec_fn=lambda: os.close(1))
+    assert (ran.code, ran.err.split(";")[0]) == (1, "reeflog: error: stdout is closed")
+    assert run_process("tail", preexec_fn=lambda: os.close(2))[:2] == (1, "")
+
+
+def test_a_link_to_a_journal_leads_to_its_event_log(listed, tmp_path):
+    (tmp_path / "link.db").symlink_to(listed.db)
+    line = "2026-01-01T00:00:00.000Z [event] daemon.started\n"
+    Path(f"{listed.db}.events.log").write_text(line)
+    assert run("log", "--db", "link.db").out == line
 
 
 def test_status_has_every_key_of_the_contract_in_order(filled):
