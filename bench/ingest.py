@@ -1,6 +1,5 @@
 """From the socket to a durable row, as fast as the socket can be read."""
 
-import socket
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,7 +27,7 @@ class Firehose(Simulation):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._frames = b""
-        self._newest: socket.socket | None = None
+        self._newest: ServerConnection | None = None
         self._listener = serve(self._answer, "127.0.0.1", 0, compression=None, ping_interval=None)
         Thread(target=self._listener.serve_forever, daemon=True).start()
 
@@ -47,7 +46,7 @@ class Firehose(Simulation):
 
     def fire(self) -> None:
         """Start sending them to the newest subscriber."""
-        Thread(target=self._newest.sendall, args=[self._frames], daemon=True).start()
+        Thread(target=_write, args=[self._newest, self._frames], daemon=True).start()
 
     def finalize(self) -> None:
         self._chain.finality_lag = self._lag
@@ -57,12 +56,17 @@ class Firehose(Simulation):
         with suppress(ConnectionClosed):
             for request in map(msgspec.json.decode, connection):
                 is_logs = request["method"] == "logsSubscribe"
-                self._newest = connection.socket
+                self._newest = connection
                 reply = {"id": request["id"], "result": LOGS_ID if is_logs else SLOTS_ID}
                 connection.send(msgspec.json.encode(reply), text=True)
                 if not is_logs:
                     tip = {"slot": self._chain.slot}
-                    connection.socket.sendall(_frame("slotNotification", SLOTS_ID, tip))
+                    _write(connection, _frame("slotNotification", SLOTS_ID, tip))
+
+
+def _write(connection: ServerConnection, frames: bytes) -> None:
+    with connection.protocol_mutex:  # Or a pong could land in the middle of a frame.
+        connection.socket.sendall(frames)
 
 
 def _frame(method: str, subscription: int, result: dict[str, Any]) -> bytes:
@@ -82,7 +86,12 @@ def measure(run: Run) -> Iterator[Figure]:
 
 def race(run: Run, number: int, count: int) -> tuple[float, float, float]:
     path = run.directory / f"{number}.db"
-    with simulated(run, Firehose) as node, running(path, node.endpoint()) as daemon:
+    with (
+        simulated(run, Firehose) as node,
+        running(
+            path, node.endpoint(), stall_seconds=3600
+        ) as daemon,  # It is silent when not fired.
+    ):
         node.load(count)
 
         started = time.monotonic()
