@@ -17,6 +17,7 @@ TROUBLE = frozenset(
         "event.retracted",
         "journal.unwritable",
         "loop.crashed",
+        "origin.ahead",
         "proof.voided",
         "retention.held",
         "stream.failed",

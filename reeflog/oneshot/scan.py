@@ -97,13 +97,16 @@ class _Scanner:
         top = self._top(tip)
         if since is not None and since > top:
             raise _Unfinished(f"--since-slot {since} is above slot {top}, the top of the window")
-        if isinstance(anchor, int) and anchor < (floor := min(floors.values())):
+        floor = min(floors.values())
+        if isinstance(anchor, int) and anchor < floor:
             raise _Unfinished(
                 f"--anchor-slot {anchor} is below slot {floor}, the bottom of the window; raise it"
             )
         if self._repairing:
             session.commit(session.probed())
-        self._report.update(first_slot=min(floors.values()), last_slot=top)
+        if floor > tip + TIP_MARGIN_SLOTS:  # A new journal's origin is just past the tip.
+            raise _Unfinished(f"the origin, slot {floor}, is not finalized yet; the tip is {tip}")
+        self._report.update(first_slot=floor, last_slot=top)
         spans = {address: Span(floor, top) for address, floor in floors.items() if floor <= top}
         done, total = 0, sum(top - span.first + 1 for span in spans.values())
         for address, span in spans.items():

@@ -150,6 +150,15 @@ def test_a_scan_anchored_below_its_window_is_not_complete(listed, command):
     assert listed.run(command, "--rpc", listed.rpc, "--anchor-slot", 1001).code == 0
 
 
+def test_an_origin_in_the_future_is_named_and_no_scan_of_it_is_complete(make_stack):
+    stack = make_stack(since_slot=10_010)
+    for command in ("verify", "repair", "repair"):
+        ran = stack.run(command, "--rpc", stack.rpc)
+        assert (ran.code, ran.json["complete"]) == (3, False)
+        assert "the origin, slot 10010, is not finalized yet" in ran.err
+    assert [line["origin_slot"] for line in stack.log("origin.ahead")] == ["10010"]
+
+
 def test_a_closed_stdout_is_refused_and_a_closed_stderr_leaves_stdout_to_data():
     ran = run_process("init", "--program", PROGRAM, preexec_fn=lambda: os.close(1))
     assert (ran.code, ran.err.split(";")[0]) == (1, "reeflog: error: stdout is closed")
