@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -161,7 +162,7 @@ class LogReader:
 
 def _open(path: Path) -> BinaryIO | None:
     try:
-        if path.exists() and not path.is_file():
+        if not stat.S_ISREG(path.stat().st_mode):  # One look: rotation may rename it between two.
             raise Refused(f"the event log {path} is not a regular file; give --event-log one")
         return path.open("rb")
     except FileNotFoundError:

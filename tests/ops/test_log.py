@@ -141,7 +141,7 @@ def test_it_keeps_its_place_while_files_rotate_under_it(path, small_files):
 
     read = []
     with eventlog.writing_to(path), reader(path) as log:
-        writer = threading.Thread(target=write_all)
+        writer = threading.Thread(target=write_all, daemon=True)
         writer.start()
         while writer.is_alive():
             for entry in log.read():
