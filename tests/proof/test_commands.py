@@ -222,7 +222,12 @@ def test_reorg_check_follows_a_rollback(stack):
 
     assert ask(stack, "reorg check")["reverted"] == 4
     assert {row["signature"] for row in stack.rows("reorgs")} == {tx.signature for tx in undone}
-    assert stack.status()["complete_through_slot"] == kept[0].slot
+    assert stack.status()["complete_through_slot"] <= kept[0].slot
+
+    ask(stack, "repair")
+    assert stack.status()["complete_through_slot"] > kept[0].slot + 2
+    settled = stack.rows("settled", logs=False)
+    assert [row["signature"] for row in settled] == [tx.signature for tx in kept]
 
 
 def test_each_channel_has_a_cursor_of_its_own(stack, tmp_path):
