@@ -67,11 +67,11 @@ def _doubt_if_unlisted(change: Change, copy: Copy) -> None:
 def _learn_from_repeats(change: Change, repeats: list[Copy], bit: int) -> None:
     """A second copy can name another watched address, or bring what the first one lacked."""
     db = change.db
-    db.executemany(
-        "UPDATE recent SET heard = heard | ? WHERE signature = ?",
-        [(bit, copy.signature) for copy in repeats],
-    )
     known = recent.find(db, [copy.signature for copy in repeats])
+    db.executemany(
+        "UPDATE recent SET heard = heard | ? WHERE key = key_of(?) AND seq = ?",
+        [(bit, held.signature, held.seq) for held in known.values()],
+    )
     for copy in repeats:
         held = known.get(copy.signature)
         if held is None or not copy.matches(held.slot, held.err):

@@ -73,7 +73,7 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
         [(seq, new.copy.envelope) for seq, new in enumerate(events, first) if new.copy.envelope],
     )
     db.run(
-        "INSERT OR REPLACE INTO recent SELECT signature, seq, ? FROM events WHERE seq >= ?",
+        "INSERT OR REPLACE INTO recent SELECT key_of(signature), seq, ? FROM events WHERE seq >= ?",
         heard,
         first,
     )

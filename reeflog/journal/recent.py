@@ -2,7 +2,8 @@
 
 An index of every signature would slow each insert as the journal grows. This one holds the
 unsettled events and the newest settled ones. It is a temporary table, rebuilt when the writer
-opens, so its scattered writes never reach the write-ahead log.
+opens, so its scattered writes never reach the write-ahead log. A short key keeps those writes to
+few pages, so it is a hash, and every look-up compares the signature itself as well.
 """
 
 from collections.abc import Sequence
@@ -31,24 +32,30 @@ class Held(NamedTuple):
 
 HELD_COLUMNS = "events.seq, events.signature, slot, err, addresses, seal, account_state"
 
+_EVENTS_ASKED = """carray(?) AS asked CROSS JOIN recent ON key = key_of(asked.value)
+    CROSS JOIN events ON events.seq = recent.seq AND events.signature = asked.value"""
+
 
 def rebuild(db: Database) -> None:
+    # Python salts its hash for each process, so nobody can make up signatures that collide.
+    db.create_scalar_function("key_of", hash, 1, deterministic=True)  # type: ignore[arg-type]
     db.execute(
         """PRAGMA temp.journal_mode = memory;
            PRAGMA temp.cache_size = -16000;
            CREATE TEMP TABLE recent (
-               signature TEXT PRIMARY KEY,
-               seq       INTEGER NOT NULL,
-               heard     INTEGER NOT NULL  -- a bit for each socket that delivered it
+               key   INTEGER NOT NULL,
+               seq   INTEGER NOT NULL,
+               heard INTEGER NOT NULL,  -- a bit for each socket that delivered it
+               PRIMARY KEY (key, seq)
            ) WITHOUT ROWID"""
     ).fetchall()
     db.run(
         """INSERT OR REPLACE INTO recent
-           SELECT * FROM (SELECT signature, seq, 0 FROM events
+           SELECT * FROM (SELECT key_of(signature), seq, 0 FROM events
                WHERE position > 0 AND reorg_id = 0 ORDER BY position DESC LIMIT ?)
-           UNION ALL SELECT signature, seq, 0 FROM events INDEXED BY events_unsettled
+           UNION ALL SELECT key_of(signature), seq, 0 FROM events INDEXED BY events_unsettled
                WHERE position IS NULL AND (seal = 'finalized' OR seal = 'error')
-           UNION ALL SELECT signature, seq, 0 FROM events INDEXED BY events_unsealed
+           UNION ALL SELECT key_of(signature), seq, 0 FROM events INDEXED BY events_unsealed
                WHERE seal = 'confirmed' OR seal = 'missing'""",
         SETTLED_KEPT,
     )
@@ -59,8 +66,7 @@ def find(db: Database, signatures: Sequence[str]) -> dict[str, Held]:
     if not signatures:
         return {}
     rows = db.execute(
-        f"""SELECT {HELD_COLUMNS} FROM carray(?) AS asked
-            CROSS JOIN recent ON recent.signature = asked.value CROSS JOIN events USING (seq)""",
+        f"SELECT {HELD_COLUMNS} FROM {_EVENTS_ASKED}",
         (apsw.carray(tuple(signatures)),),
     )
     return {row[1]: Held._make(row) for row in rows}
@@ -85,7 +91,7 @@ def forget(db: Database, where: str, *values: int) -> None:
     """Drop the events that a condition selects."""
     db.run(
         f"""DELETE FROM recent
-            WHERE (signature, seq) IN (SELECT signature, seq FROM events WHERE {where})""",
+            WHERE (key, seq) IN (SELECT key_of(signature), seq FROM events WHERE {where})""",
         *values,
     )
 
@@ -96,7 +102,7 @@ def heard(db: Database, signatures: Sequence[str]) -> dict[str, int]:
         return {}
     return dict(
         db.rows(
-            "SELECT signature, heard FROM carray(?) CROSS JOIN recent ON signature = value",
+            f"SELECT signature, heard FROM {_EVENTS_ASKED}",
             apsw.carray(tuple(signatures)),
         )
     )
