@@ -5,8 +5,8 @@ import shlex
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from itertools import starmap
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import msgspec

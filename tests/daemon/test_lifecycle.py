@@ -39,7 +39,7 @@ def test_one_daemon_per_journal_keeps_its_secret_and_leaves_no_child(stack):
 
     stack.daemon.kill()
     until(lambda: not any(map(command_line, children)))
-    assert not stack.status()["running"]
+    until(lambda: not stack.status()["running"])  # A dying process drops its locks last.
 
 
 def test_seconds_ends_with_a_last_round_and_a_full_report(stack):

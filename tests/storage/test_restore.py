@@ -55,7 +55,8 @@ def test_no_id_is_given_twice_when_one_backup_is_restored_on_box_after_box(shelf
 def test_a_wrong_clock_is_refused(shelf, now_ms):
     shelf.add_settled(1)
     target = shelf.directory / "new.db"
-    with closing(open_source(shelf.backup())) as source, pytest.raises(Refused, match="clock"):
+    source = open_source(str(shelf.backup()))
+    with closing(source), pytest.raises(Refused, match="clock"):
         restore(source, str(target), now_ms)
     assert not target.exists()
 
