@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from reeflog.solana.replies import TRUNCATION_MARK
+
 _DATA = "Program data: "
-_TRUNCATION_MARK = "Log truncated"
 # Only the runtime writes these. A program's own text starts "Program log: ", and has no way to
 # end its line early: each line is an item of a list.
 _FRAME = re.compile(r"Program (\w+) (?:invoke \[([1-9][0-9]?)\]\Z|success\Z|failed: )")
@@ -31,7 +32,7 @@ def trace(logs: list[str] | None) -> Trace:
     for index, line in enumerate(logs or ()):
         if line.startswith(_DATA) and stack:
             data.append(DataLine(index, stack[-1], line.removeprefix(_DATA)))
-        elif line.startswith(_DATA) or line == _TRUNCATION_MARK:
+        elif line.startswith(_DATA) or line == TRUNCATION_MARK:
             # Short lines still get through after the mark, but the calls between them may not.
             return Trace(data, self_callers, whole=False)
         elif frame := _FRAME.match(line):

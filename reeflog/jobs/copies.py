@@ -6,10 +6,8 @@ from typing import Any
 from reeflog.messages.findings import Copy
 from reeflog.packing import pack
 from reeflog.solana.envelope import build_envelope
-from reeflog.solana.replies import err_text
+from reeflog.solana.replies import TRUNCATION_MARK, err_text
 from reeflog.solana.transaction import Transaction
-
-TRUNCATION_MARK = "Log truncated"
 
 
 def of_notification(

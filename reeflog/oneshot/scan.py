@@ -1,6 +1,7 @@
 """`verify` and `repair`: the audit's walk, over a window and within a budget of pages."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from reeflog.errors import Refused
@@ -84,7 +85,7 @@ class _Scanner:
             self._scan()
         except (RpcError, _Unfinished) as error:
             self._report["error"] = str(error)
-        sample = [signature for signature, _ in zip(self.missing, range(SAMPLE_SIZE), strict=False)]
+        sample = list(islice(self.missing, SAMPLE_SIZE))
         return {**self._report, "complete": self._report["error"] is None, "missing_sample": sample}
 
     def _scan(self) -> None:

@@ -72,11 +72,6 @@ class Source:
         return Batch(items, after, Position(page.cursor, news.cursor), page.hold, page.skipped)
 
 
-def body_of(item: Item) -> bytes:
-    """The row with its `type`, which sorts last, as a webhook has it."""
-    return b'%b,"type":"%b"}' % (item.json[:-1], item.type.encode())
-
-
 def alone(db_path: str, name: str) -> Lock:
     lock = Lock(db_path, f"relay-{name}")
     if not lock.acquire(wait_s=1):

@@ -12,7 +12,8 @@ from reeflog.errors import StorageError
 from reeflog.journal.reader import Hold, poll_interval
 from reeflog.ops import jetstream
 from reeflog.ops.jetstream import Message, Stream, Unpublished
-from reeflog.ops.relay import Source, body_of
+from reeflog.ops.relay import Source
+from reeflog.webhooks.protocol import item_body
 
 SAVE_EVERY_S = 1  # What a crash repeats. The stream knows those messages by their ids.
 LOOK_S = 0.05
@@ -66,7 +67,9 @@ class Relay:
 
     async def _publish_next(self, stream: Stream) -> bool:
         batch = self._source.read(self._position)
-        messages = [Message(self._source.id_of(item), body_of(item)) for item in batch]
+        messages = [
+            Message(self._source.id_of(item), item_body(item.json, item.type)) for item in batch
+        ]
         self._duplicates += await stream.append(messages)
         self._published += len(messages)
         for skip in batch.skipped:

@@ -6,6 +6,8 @@ import msgspec
 
 from reeflog.solana.transaction import Slot, Transaction, check_err
 
+TRUNCATION_MARK = "Log truncated"  # The runtime's line where it began to drop logs.
+
 T = TypeVar("T")
 
 
