@@ -39,14 +39,7 @@ class Endpoint(msgspec.Struct, frozen=True, kw_only=True):
     batch: Annotated[int, Meta(ge=1, le=100)] = 1
 
     def scrub(self, text: str) -> str:
-        """Take this endpoint's secrets out of what a server or a library said."""
-        found = {self.token} if self.token else set()
-        for url in filter(None, (self.rpc, self.ws, self.grpc)):
-            text = text.replace(url, urls.redact(url))
-            found |= urls.secrets_in(url)
-        for secret in sorted(found, key=len, reverse=True):
-            text = text.replace(secret, "...")
-        return text
+        return urls.scrub(text, filter(None, (self.rpc, self.ws, self.grpc)), self.token)
 
     def __repr__(self) -> str:
         return f"Endpoint({self.name}, {urls.redact(self.rpc)})"

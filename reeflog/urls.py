@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 HTTP = ("http", "https")
@@ -9,7 +10,8 @@ WEBSOCKET = ("ws", "wss")
 SECRET_MIN_CHARS = 6
 
 _HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f:.]+:[0-9a-f:.]*")
-_SHOWN = re.compile(r"([A-Za-z][A-Za-z0-9+]{0,15}:/{0,2})?(?:.*@)?([\w.\[\]:-]*)(.*)", re.DOTALL)
+_SHOWN = re.compile(r"([A-Za-z][A-Za-z0-9+]{0,15}:/{0,2})?(?:[^/]*@)?([\w.\[\]:-]*)(.*)", re.DOTALL)
+_HOST_AND_PORT = re.compile(r"(\[.*\]|[^:]*)(:[0-9]+)?")
 
 
 def check(url: str, schemes: tuple[str, ...]) -> str:
@@ -39,6 +41,9 @@ def redact(url: str) -> str:
     match = _SHOWN.fullmatch(head)
     assert match
     scheme, host, path = match.groups("")
+    # This @ may end a password that was not percent-encoded, or be part of a key in the path.
+    if "@" in path or ("@" in "".join(query) and not _HOST_AND_PORT.fullmatch(host)):
+        return f"{scheme}..."
     return f"{scheme}{host}{'/...' if query or path.strip('/') else path}"
 
 
@@ -59,7 +64,18 @@ def socket_for(rpc_url: str) -> str:
     ).geturl()
 
 
-def secrets_in(url: str) -> set[str]:
+def scrub(text: str, urls: Iterable[str], token: str | None = None) -> str:
+    """Take the secrets of these URLs, and a token, out of what a server or a library said."""
+    found = {token} if token else set()
+    for url in urls:
+        text = text.replace(url, redact(url))
+        found |= _secrets_in(url)
+    for secret in sorted(found, key=len, reverse=True):  # One may be a part of another.
+        text = text.replace(secret, "...")
+    return text
+
+
+def _secrets_in(url: str) -> set[str]:
     """The pieces of a URL that may be a key, as a server might quote them back."""
     parts = urlsplit(url)
     pieces = [*parts.path.split("/"), *re.split("[&=]", parts.query)]

@@ -185,6 +185,4 @@ def _failures(url: str) -> Iterator[None]:
         detail = str(error) or f"no answer in {TIMEOUT_S} s"
         if isinstance(error, APIError):
             detail = error.description or "JetStream does not answer; start the server with -js"
-        for secret in urls.secrets_in(url):
-            detail = detail.replace(secret, "...")
-        raise Unpublished(detail) from None
+        raise Unpublished(urls.scrub(detail, [url])) from None
