@@ -24,6 +24,8 @@ _ABOUT_THE_KEY = (
     Reason.UNSUPPORTED_VERSION,
     Reason.TOO_LARGE,
 )
+# These ask for no one thing. A gateway's own error codes may read as any of the reasons above.
+_WITHOUT_A_KEY = ("getGenesisHash", "getSlot")
 
 
 class Node:
@@ -101,7 +103,7 @@ class Node:
         if failure.reason == Reason.WRONG_CLUSTER:
             self.tip, self.refusal = None, failure.detail
             emit("endpoint.refused", endpoint=self.name, detail=failure.detail)
-        elif failure.reason not in _ABOUT_THE_KEY:
+        elif failure.reason not in _ABOUT_THE_KEY or failure.method in _WITHOUT_A_KEY:
             rest = self._rests.setdefault(failure.method, Backoff())
             limited = failure.reason == Reason.RATE_LIMITED
             if sent_at > rest.struck_at:  # Tasks that failed together are one strike.
