@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
+from datetime import UTC
 from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
@@ -102,7 +103,8 @@ def parse_retry_after(value: str, now: float) -> float:
         if value.replace(".", "", 1).isdecimal():
             wait_s = float(value)
         else:
-            wait_s = email.utils.parsedate_to_datetime(value).timestamp() - now
+            date = email.utils.parsedate_to_datetime(value)
+            wait_s = date.replace(tzinfo=date.tzinfo or UTC).timestamp() - now
     return min(max(wait_s, 0), RETRY_AFTER_MAX_S)
 
 

@@ -4,6 +4,7 @@ import shutil
 import ssl
 import subprocess
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -78,3 +79,12 @@ def test_tls_checks_the_issuer_and_the_name(server, tmp_path, monkeypatch):
 )
 def test_retry_after(header, wait_s):
     assert parse_retry_after(header, now=60) == wait_s
+
+
+@pytest.mark.parametrize("date", ["Thu Jan  1 00:01:40 1970", "Thu, 01 Jan 1970 00:01:40 -0000"])
+def test_a_retry_after_date_without_a_zone_is_not_local_time(date, monkeypatch, request):
+    request.addfinalizer(time.tzset)
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "EST5")
+        time.tzset()
+        assert parse_retry_after(date, now=60) == 40
