@@ -24,6 +24,8 @@ def check_path(path: str, db_path: str) -> None:
     file, journal = Path(path).resolve(), Path(db_path).resolve()
     if str(file) in (f"{journal}{suffix}" for suffix in ("", "-wal", "-shm")):
         raise _unwritable(path, "that file is part of the journal")
+    if file.is_dir():
+        raise _unwritable(path, "it is a directory")
     if not file.parent.is_dir():
         raise _unwritable(path, "its directory does not exist")
 

@@ -1,8 +1,11 @@
 """Printing a channel and moving its cursor: the loop behind `tail`, `reorg tail` and `watch`."""
 
+import errno
+import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 import click
 
@@ -15,6 +18,7 @@ from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Hold, Reader, Row, Vi
 LIMIT = 1000
 WAIT_S = 0.1
 SAVE_EVERY_S = 0.2  # While following: an fsync for each page would delay the next.
+STALLED_S = 5  # A write that takes this long may be cut short by a stop.
 
 cursor_options = together(
     click.option("--cursor", metavar="FILE", help="Resume from this file, and keep it current."),
@@ -31,6 +35,22 @@ def write_json(rows: Sequence[Row]) -> None:
     while left:  # Under PYTHONUNBUFFERED, a write may take only a part and raise nothing.
         left = left[sys.stdout.buffer.write(left) :]
     sys.stdout.buffer.flush()
+
+
+@contextmanager
+def _stoppable(signals: Signals) -> Iterator[None]:
+    """A signal only sets a flag, which a write to a full pipe would never look at."""
+
+    def look(*_: object) -> None:
+        if signals.stopping:
+            raise TimeoutError(errno.ETIMEDOUT, "its reader has stalled")
+
+    signal.signal(signal.SIGALRM, look)
+    signal.setitimer(signal.ITIMER_REAL, STALLED_S, STALLED_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 class Tail:
@@ -54,6 +74,7 @@ class Tail:
         self._start = self._position = reader.first(channel) if start is None else start
         self._count = 0
         self._hold: Hold | None = None
+        self._signals: Signals | None = None  # Set once they no longer end the process.
 
     def drain(self, limit: int) -> None:
         """Print what is there, up to a limit."""
@@ -63,7 +84,8 @@ class Tail:
         if self._hold:
             sys.exit(INCOMPLETE)
 
-    def follow(self, limit: int | None, goes_on: Callable[[], bool]) -> None:
+    def follow(self, limit: int | None, signals: Signals, goes_on: Callable[[], bool]) -> None:
+        self._signals = signals
         while (limit is None or self._count < limit) and goes_on():
             moved = self._print_page(limit)
             if time.monotonic() - self._saved_at >= SAVE_EVERY_S:
@@ -83,7 +105,8 @@ class Tail:
         page = self._reader.read(self._channel, self._position, size, self._view)
         try:
             if page.rows:
-                self._write(page.rows)
+                with _stoppable(self._signals) if self._signals else nullcontext():
+                    self._write(page.rows)
         except OSError as error:
             self._save()
             raise OSError(
@@ -105,7 +128,7 @@ class Tail:
 def run(tail: Tail, limit: int | None, follow: bool) -> None:
     if follow:
         signals = Signals()
-        tail.follow(limit, lambda: not (signals.stopping or signals.take_hangup()))
+        tail.follow(limit, signals, lambda: not (signals.stopping or signals.take_hangup()))
         tail.finish()
     else:
         tail.drain(LIMIT if limit is None else limit)

@@ -52,13 +52,17 @@ def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **
         write = write_readable if sys.stdout.isatty() else tailing.write_json
         tail, signals = tailing.Tail(reader, channel, view, cursor, after, write), Signals()
         with daemon.launched(settings) as launcher:
-            tail.follow(None, lambda: launcher.goes_on(signals))
+            tail.follow(None, signals, lambda: launcher.goes_on(signals))
         tail.drain(COUNT_MAX)
 
 
 def _create(settings: Settings, program: str, cursor: str | None, channel: Channel) -> None:
-    """The user's files are read first, so that a mistake in one leaves no journal behind."""
+    """The user's files and port are tried first, so that a mistake leaves no journal behind."""
     daemon.check_without_journal(settings)
+    if settings.listen:
+        from reeflog.ops.listener import require_free  # Most runs never pay for this import.
+
+        require_free(settings.listen, settings.db)
     if settings.webhook_config:
         read_targets(settings.webhook_config, program)
     if cursor:

@@ -49,13 +49,7 @@ class _Collected(NamedTuple):
 @contextmanager
 def serving(listen: str, db_path: str) -> Iterator[str]:
     """Gives the address that was bound, which tells the port if 0 was asked for."""
-    try:
-        server = _Server(*parse_listen(listen), db_path)
-    except (OSError, UnicodeError) as error:
-        why = error.strerror if isinstance(error, OSError) else "that is no host name"
-        raise Refused(
-            f"cannot listen on {quote(listen)}: {why}; give --listen a free port of this machine"
-        ) from None
+    server = _bind(listen, db_path)
     threading.Thread(target=server.serve_forever, args=[STOP_WITHIN_S], daemon=True).start()
     on_event(server.events)
     try:
@@ -65,6 +59,20 @@ def serving(listen: str, db_path: str) -> Iterator[str]:
         off_event(server.events)
         server.shutdown()
         server.server_close()
+
+
+def require_free(listen: str, db_path: str) -> None:
+    _bind(listen, db_path).server_close()
+
+
+def _bind(listen: str, db_path: str) -> "_Server":
+    try:
+        return _Server(*parse_listen(listen), db_path)
+    except (OSError, UnicodeError) as error:
+        why = error.strerror if isinstance(error, OSError) else "that is no host name"
+        raise Refused(
+            f"cannot listen on {quote(listen)}: {why}; give --listen a free port of this machine"
+        ) from None
 
 
 class _Server(ThreadingTCPServer):

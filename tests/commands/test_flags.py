@@ -1,6 +1,7 @@
 """The rules that every command line obeys."""
 
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -74,6 +75,7 @@ def refusal(*args, code=1):
         ([*WATCH, "--webhook-config", "none.json"], "cannot read webhook config none.json"),
         ([*WATCH, "--cursor", "."], "cannot read cursor file ."),
         ([*WATCH, "--event-log", "no/such.log"], "its directory does not exist"),
+        ([*WATCH, "--event-log", "."], "it is a directory"),
         ([*WATCH, "--event-log", "./reeflog.db"], "part of the journal"),
         ([*WATCH, "--event-log", "reeflog.db-wal"], "part of the journal"),
         (["status"], "`reeflog init --db reeflog.db --program <address>`"),
@@ -84,6 +86,12 @@ def refusal(*args, code=1):
 )
 def test_a_mistake_is_one_line_and_creates_nothing(tmp_path, args, words):
     assert words in refusal(*args)
+    assert not list(tmp_path.iterdir())
+
+
+def test_watch_creates_nothing_if_its_port_is_taken(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "cannot listen on" in refusal(*WATCH, "--listen", taken.getsockname()[1])
     assert not list(tmp_path.iterdir())
 
 

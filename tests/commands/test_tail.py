@@ -154,3 +154,17 @@ def test_the_cursor_stays_if_the_reader_leaves_in_the_middle_of_a_write(filled, 
     os.close(reading)
     assert tail.wait() == 1
     assert cursor.read_text().endswith('"value":0}\n')
+
+
+def test_sigterm_ends_a_follower_whose_reader_has_stalled(filled, cursor):
+    reading, writing = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)  # Less than the rows.
+    flags = ("--db", filled.db, "--follow", "--cursor", cursor)
+    follower = filled.spawn("tail", *flags, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    with os.fdopen(reading, "rb", buffering=0) as pipe:
+        pipe.read(1)
+        follower.terminate()
+        assert follower.wait(30) == 1
+    assert b"its reader has stalled; the cursor stays at 0" in follower.stderr.read()
+    assert cursor.read_text().endswith('"value":0}\n')
