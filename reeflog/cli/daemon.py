@@ -27,7 +27,6 @@ from reeflog.webhooks.config import load_targets
 
 CRASHED = 70
 REPORTED = (
-    "ws_new",
     "ws_dupes",
     "backfill_new",
     "disconnects",
@@ -65,6 +64,7 @@ def start(**flags: Any) -> None:
         report(
             {
                 **{name: done[name] for name in REPORTED},
+                "ws_new": done["ws_new"] + done["grpc_new"],
                 "repair_filled": done["repair_new"],
                 "program": db.fact("program"),
                 "seconds": ran_s,
@@ -80,7 +80,8 @@ def start(**flags: Any) -> None:
 def service(name: str, child: bool, **flags: Any) -> None:
     """Run one service, as supervisord does.
 
-    Only the journal reads the endpoints and the flags of `start`. The others need just --db.
+    Only the journal reads the endpoints and the flags of `start`. The others need just --db,
+    and a hydrator takes `hydrator_calls` from --settings.
     """
     if child:
         briefing = read_briefing()

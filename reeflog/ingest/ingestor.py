@@ -12,7 +12,6 @@ from reeflog.messages.findings import Copy
 from reeflog.messages.wire import Ack, Goodbye, Heartbeat, Role, Source, Subscriptions
 
 LAST_BATCH_S = 5.0
-GRPC_GATHER_S = 0.01
 
 
 class Ingestor:
@@ -69,11 +68,9 @@ class Ingestor:
 
     def _deliver(self, source: Source, copy: Copy) -> bool:
         # Frames that are already here are read before the loop turns, and so share a batch.
-        # gRPC gives one message a turn, so without a short wait its batches would stay tiny.
         if not self._flush_is_due:
             self._flush_is_due = True
-            wait_s = GRPC_GATHER_S if source.transport == "grpc" else 0
-            asyncio.get_running_loop().call_later(wait_s, self._flush)
+            asyncio.get_running_loop().call_soon(self._flush)
         return self._outbox.add(source, copy)
 
     def _flush(self) -> None:

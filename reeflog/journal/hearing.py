@@ -36,7 +36,7 @@ def apply(change: Change, heard: Heard) -> None:
     for copy in overdue:
         _doubt_if_unlisted(change, copy)
     _learn_from_repeats(change, repeats, bit)
-    change.tally["ws_new"] += len(fresh)
+    change.tally[f"{heard.source}_new"] += len(fresh)
     change.tally["ws_dupes"] += len(repeats)
 
 

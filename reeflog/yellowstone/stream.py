@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from urllib.parse import urlsplit
 
 import grpc
@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from reeflog.solana.failures import StreamError
 from reeflog.solana.transaction import Transaction
 from reeflog.yellowstone import geyser_pb2 as wire
+from reeflog.yellowstone.bursts import in_bursts
 from reeflog.yellowstone.convert import Malformed, bounded, to_transaction
 
 METHOD = "/geyser.Geyser/Subscribe"
@@ -37,20 +38,20 @@ async def subscribe(
     async with _channel(url) as channel:
         call: _Call = channel.stream_stream(METHOD)(metadata=[("x-token", token)] if token else [])
         try:
-            messages = aiter(call)
-            async with asyncio.timeout(timeout_s):
-                await _send(call, request(addresses, from_slot))
-                message = await anext(messages, None)
-            while message is not None:
-                update = wire.Update.FromString(message)
-                match update.WhichOneof("kind"):
-                    case "transaction":
-                        yield to_transaction(update.transaction)
-                    case "slot" if update.slot.status == wire.CONFIRMED:
-                        yield bounded(update.slot.slot)
-                    case "ping":
-                        await _send(call, PING)
-                message = await anext(messages, None)
+            async with aclosing(in_bursts(call)) as messages:
+                async with asyncio.timeout(timeout_s):
+                    await _send(call, request(addresses, from_slot))
+                    message = await anext(messages, None)
+                while message is not None:
+                    update = wire.Update.FromString(message)
+                    match update.WhichOneof("kind"):
+                        case "transaction":
+                            yield to_transaction(update.transaction)
+                        case "slot" if update.slot.status == wire.CONFIRMED:
+                            yield bounded(update.slot.slot)
+                        case "ping":
+                            await _send(call, PING)
+                    message = await anext(messages, None)
         except grpc.aio.AioRpcError as error:
             code, text = error.code(), error.details() or ""
             detail = _redact(f"{code.name}: {text}", url, token)

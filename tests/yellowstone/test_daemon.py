@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+from reeflog.journal.reader import Reader
 from reeflog.packing import unpack
 from reeflog.simnet import Replay
 from reeflog.simnet.geyser import Geyser
@@ -57,6 +58,8 @@ def test_every_recorded_transaction_is_journaled_whole_with_no_call(make_stack):
         assert (row["logs"], row["err"]) == (tx.logs, err_text(tx.err))
         assert row["accounts"] == envelope_over_json(tx)
     assert stack.node.calls["getTransaction"] == 0
+    with Reader(str(stack.db)) as reader:
+        assert (reader.db.counter("grpc_new"), reader.db.counter("ws_new")) == (len(txs), 0)
     stack.stop()
 
 
