@@ -16,8 +16,8 @@ async function handle(event) {
   await new Promise((done, fail) => process.stdout.write(line, (e) => (e ? fail(e) : done())));
 }
 
-function savePosition(seq) {
-  writeFileSync(`${positionFile}.new`, `${seq}\n`, { flush: true });
+function savePosition(position) {
+  writeFileSync(`${positionFile}.new`, `${position}\n`, { flush: true });
   renameSync(`${positionFile}.new`, positionFile);
 }
 
@@ -37,7 +37,7 @@ for await (const chunk of tail.stdout.setEncoding("utf8")) {
   for (const line of lines) {
     const event = JSON.parse(line);
     await handle(event);
-    savePosition(event.seq);
+    savePosition(event.position ?? event.seq); // Only --settled rows have a position.
   }
 }
 

@@ -24,6 +24,8 @@ def accept(
     if not hmac.compare_digest(expected.encode(), signature.encode()):
         return HTTPStatus.UNAUTHORIZED
     item = json.loads(body)
+    if item["type"] == "batch":
+        return HTTPStatus.NOT_IMPLEMENTED  # After a 5xx, reeflog keeps the events.
     # The signature covers only the body, so the id must agree with it.
     number = item["seq" if item["type"] == "event" else "reorg_id"]
     if not event_id.endswith(f":{item['type']}:{number}"):

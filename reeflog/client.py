@@ -51,6 +51,7 @@ class EventOptions(LoopOptions, total=False):
     with_accounts: bool
     filter: Filter
     idl: StrPath
+    decoder: Callable[[dict[str, Any]], Any]
 
 
 class Mailbox:
@@ -174,18 +175,28 @@ class Mailbox:
         return load_settings(self._settings, rpc=self._rpc)
 
     def _view(self, options: EventOptions) -> View:
-        decoder = None
-        if idl := options.get("idl"):
-            from reeflog.decoding import load_idl
-
-            decoder = load_idl(idl, self.program)
+        decoder = self._decoder(options)
         chosen = options.get("filter") or Filter()
-        if chosen.event and not decoder:
+        if chosen.event and decoder is None:
             raise Refused("a filter by event needs the program's IDL; give `idl=` as well")
         logs, with_accounts = options.get("logs", True), options.get("with_accounts", False)
         if with_accounts and not logs:
             raise Refused("logs=False leaves out the envelope that with_accounts wants; drop one")
         return View(logs, with_accounts, chosen, decoder)
+
+    def _decoder(self, options: EventOptions) -> Callable[[dict[str, Any]], Any] | None:
+        idl, decoder = options.get("idl"), options.get("decoder")
+        if decoder is not None and not callable(decoder):
+            raise Refused(f"decoder is {decoder!r:.80}; give a function, or a path as `idl=`")
+        if idl is None:
+            return decoder
+        if not isinstance(idl, str | os.PathLike):
+            raise Refused(f"idl is {idl!r:.80}; give one path, or `decoder=load_idls(paths)`")
+        if decoder is not None:
+            raise Refused("give `idl=` or `decoder=`, not both; your decoder can call `load_idl`'s")
+        from reeflog.decoding import load_idl
+
+        return load_idl(idl, self.program)
 
     def _channel(
         self,

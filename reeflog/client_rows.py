@@ -99,8 +99,8 @@ class Event(_Row, frozen=True):
     # On the settled channel only.
     position: int | None = None
     late: bool = False
-    # With `idl=` only.
-    decoded: dict[str, Any] | None = None
+    # With `idl=` or `decoder=` only.
+    decoded: Any = None
 
 
 class Retraction(_Row, frozen=True):

@@ -66,7 +66,7 @@ class Hold(NamedTuple):
     def __str__(self) -> str:
         return (
             f"HELD at seq {self.seq} {self.signature}: its {self.owed} is owed; "
-            f"run `{self.command}`"
+            f"run `{self.command}` with your --rpc or --settings"
         )
 
 
@@ -217,7 +217,7 @@ def _select(content: bool, settled: bool) -> str:
 
 def _shape(json: bytes, view: View) -> bytes | None:
     row = msgspec.json.decode(json)
-    if view.decoder:
+    if view.decoder is not None:
         row["decoded"] = view.decoder(row)
     if not view.filter.matches(row):
         return None

@@ -224,9 +224,30 @@ def test_an_idl_decodes_and_filters_events(journal, tmp_path):
     assert [each["name"] for each in event.decoded["events"]] == ["Paid"]
 
 
+def test_a_decoder_of_ones_own_fills_decoded_and_feeds_the_filter(journal):
+    def decode(row):
+        return {"events": [{"name": line} for line in row["logs"]]}
+
+    journal.hear(notified("a", 101, ["Paid"]), notified("b", 102, ["Quoted"]))
+    [event] = rows(journal.mailbox.events(decoder=decode, filter=Filter(event=("Quoted",))))
+    assert (event.signature, event.decoded) == ("b", {"events": [{"name": "Quoted"}]})
+    counted = rows(journal.mailbox.events(decoder=lambda row: len(row["logs"][0]), logs=False))
+    assert [(event.decoded, event.logs) for event in counted] == [(4, None), (6, None)]
+
+
+def test_a_decoder_that_raises_leaves_the_cursor_before_the_batch(journal):
+    journal.hear(notified("a", 101))
+    with pytest.raises(ZeroDivisionError):
+        rows(journal.mailbox.events("bot", decoder=lambda row: 1 / 0))
+    assert [event.signature for event in rows(journal.mailbox.events("bot"))] == ["a"]
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [
+        (lambda mailbox: mailbox.events(idl=["a.json"]), "give one path"),
+        (lambda mailbox: mailbox.events(decoder="a.json"), "give a function"),
+        (lambda mailbox: mailbox.events(idl="a.json", decoder=len), "not both"),
         (lambda mailbox: Mailbox(f"{mailbox.db}.absent"), "reeflog init --db"),
         (lambda mailbox: mailbox.events("../up"), "cannot name a consumer"),
         (lambda mailbox: mailbox.events("a", after=1), "not both"),

@@ -36,6 +36,8 @@ def test_it_stores_signed_items_once_and_nothing_else(tmp_path):
             assert post(EVENT, signature, "shop:event:7") == 401
         assert post(EVENT, sign(EVENT), "shop:event:8") == 400
         assert post(b"", "", "", **{"Content-Length": str(2**30)}) == 413
+        batch = b'{"items":[%s],"type":"batch"}' % EVENT
+        assert post(batch, sign(batch), "shop:batch:7-7") == 501
         assert stored() == []
         for _ in range(2):
             assert post(EVENT, sign(EVENT), "shop:event:7") == 204
