@@ -12,12 +12,13 @@ from reeflog.actors.endpoints import Endpoints
 from reeflog.actors.lane import Context, Lane, failed
 from reeflog.actors.monitor import Monitor
 from reeflog.actors.schedule import Scheduler
+from reeflog.actors.staging import Staging
 from reeflog.actors.streams import Streams
 from reeflog.errors import Refused, StorageError
 from reeflog.events import emit, off_event, on_event
 from reeflog.journal.writer import Writer
 from reeflog.messages import wire
-from reeflog.messages.findings import Delivered, Delivery, Finding, Heard, Listed
+from reeflog.messages.findings import Delivered, Delivery, Excerpt, Finding, Heard, Listed
 from reeflog.messages.wire import Outcome, Role
 from reeflog.settings import Settings
 from reeflog.solana.failures import Failure
@@ -65,6 +66,7 @@ class Engine:
         self._forget = forget
         self._clock = clock
         self._disk = Backoff()
+        self.staging = Staging()
         self._told: wire.Subscriptions | None = None
         self._look_at = float("-inf")
         self._deadline = self._round_ends_at = float("inf")
@@ -75,6 +77,8 @@ class Engine:
         revision = self.context.revision
         self.dispatcher.advance()
         self._commit(*self._sort(messages))
+        if self.staging:
+            self._commit_staged()
         # Receipts come a thousand a second and make no work, so they seldom need the rest.
         only_receipts = messages and all(map(_is_receipt, messages))
         if (
@@ -96,7 +100,8 @@ class Engine:
 
     def idle_s(self) -> float:
         """How long the loop may wait for a message before the next step."""
-        if self._disk.strikes == 0 and (self.context.post or self._writer.has_more_to_settle):
+        owed = self.context.post or self._writer.has_more_to_settle
+        if self.staging or (owed and self._disk.strikes == 0):
             return 0
         frees_at = self.context.endpoints.budget_frees_at
         return IDLE_S if frees_at is None else min(max(frees_at - self._clock.now(), 0.002), IDLE_S)
@@ -125,6 +130,8 @@ class Engine:
         drained, in_flight = self.drained, self.counter.in_flight
         for token in list(self.dispatcher.sent):
             self._abandon(self.dispatcher.take(token), "shutdown")
+        for sent, _ in self.staging.clear():
+            self._abandon(sent, "shutdown")
         self.context.post.append(self._monitor.note(running=False))
         self._disk.until = float("-inf")
         self._commit([], [])
@@ -140,7 +147,8 @@ class Engine:
                 case wire.Submit():
                     submits.append(message)
                 case wire.Result():
-                    if sent := self.dispatcher.take(message.token):
+                    sent = self.dispatcher.take(message.token)
+                    if sent and not self.staging.admit(sent, message):
                         results.append((sent, message))
                 case wire.Heartbeat():
                     self.dispatcher.hear(message)
@@ -153,7 +161,12 @@ class Engine:
                     self._part_with(message.sender, "left")
         return results, submits
 
-    def _commit(self, results: list[tuple[Sent, wire.Result]], submits: list[wire.Submit]) -> None:
+    def _commit(
+        self,
+        results: list[tuple[Sent, wire.Result]],
+        submits: list[wire.Submit],
+        staged: Counter[str] | None = None,
+    ) -> None:
         context = self.context
         if self._monitor.cadence.fires() and self._disk.strikes == 0:
             context.post.append(self._monitor.note(running=True))
@@ -183,7 +196,18 @@ class Engine:
         for submit, tally in zip(submits, tallies[len(results) :], strict=False):
             self._send(submit.sender, wire.Ack(submit.number, tally))
         for (sent, result), tally in zip(results, tallies, strict=False):
-            self._end(sent, result, tally)
+            self._end(sent, result, tally + staged if staged else tally)
+
+    def _commit_staged(self) -> None:
+        step = self.staging.take()
+        if not isinstance(step, Excerpt):
+            self._commit([step], [], self.staging.tally)
+            self.staging.tally.clear()
+            return
+        try:
+            self.staging.tally += self._writer.commit([[step]], self._clock.wall_ms())[0]
+        except StorageError as error:
+            self._refuse_all(self.staging.clear(), [], str(error))
 
     def _refuse_all(
         self, results: list[tuple[Sent, wire.Result]], submits: list[wire.Submit], error: str
@@ -238,5 +262,7 @@ class Engine:
 
     def _round_is_over(self) -> bool:
         present = {worker.role for worker in self.dispatcher.workers.values()}
+        if self.context.settings.hydrators == 0:
+            present.add(Role.HYDRATOR)  # None is coming.
         waiting = self.context.endpoints.budget_frees_at is not None or self._roles - present
         return (self.drained and not waiting) or self._clock.now() > self._round_ends_at

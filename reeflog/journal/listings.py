@@ -11,8 +11,9 @@ from operator import attrgetter
 from reeflog.journal import coverage, gaps, log, recent, suspects, waiting
 from reeflog.journal.change import Change
 from reeflog.journal.coverage import LAST_SLOT, Span
+from reeflog.journal.database import Database
 from reeflog.journal.recent import Held
-from reeflog.messages.findings import Entry, Listed, Receded, same_err
+from reeflog.messages.findings import Entry, Excerpt, Listed, Receded, same_err
 
 
 def apply(change: Change, listed: Listed) -> None:
@@ -22,16 +23,12 @@ def apply(change: Change, listed: Listed) -> None:
     if floor is None or span.first > span.last:
         return
     entries = [entry for entry in listed.entries if entry.slot >= span.first]
-    rows = db.rows(
-        f"""SELECT {recent.HELD_COLUMNS} FROM events
-            WHERE slot BETWEEN ? AND ? AND reorg_id = 0 AND instr(addresses, ?)""",
-        *span,
-        f'"{listed.address}"',
-    )
-    unlisted = {(held.slot, held.signature): held for held in map(Held._make, rows)}
+    disputed = _disputed_slots(db, listed.address, span, entries)
+    news = [entry for entry in entries if entry.slot in disputed]
+    unlisted = _held(db, listed.address, disputed)
 
     agreed, missing = [], []
-    for rank, entry in _ranked(entries):
+    for rank, entry in _ranked(news):
         key = (entry.slot, entry.signature)
         held = unlisted.pop(key, None) or recent.at(db, *key)
         if held and same_err(held.err, entry.err):
@@ -39,7 +36,7 @@ def apply(change: Change, listed: Listed) -> None:
         else:
             missing.append((entry, rank))
 
-    _count_socket_misses(change, listed.address, span, entries)
+    _count_socket_misses(change, listed.address, span, news)
     _seal(change, listed.address, agreed)
     _await(change, listed, span, missing)
     for held in unlisted.values():
@@ -47,6 +44,22 @@ def apply(change: Change, listed: Listed) -> None:
     _try_unlisted_waiters(change, listed, span)
     _prove(change, listed, Span(max(span.first, floor), listed.proves_through))
     change.tally["listed"] += len(entries)
+
+
+def seal_ahead(change: Change, excerpt: Excerpt) -> None:
+    """Do the costly part of `apply` early. What does not agree is left for the whole listing."""
+    address, entries = excerpt.address, excerpt.entries
+    if address not in change.db.watched():
+        return
+    events = _held(change.db, address, {entry.slot for entry in entries})
+    agreed = [
+        (held, entry, rank)
+        for rank, entry in _ranked(entries)
+        if (held := events.get((entry.slot, entry.signature))) and same_err(held.err, entry.err)
+    ]
+    span = Span(entries[0].slot, entries[-1].slot)
+    _count_socket_misses(change, address, span, [entry for _, entry, _ in agreed])
+    _seal(change, address, agreed)
 
 
 def receded(change: Change, found: Receded) -> None:
@@ -62,6 +75,29 @@ def receded(change: Change, found: Receded) -> None:
                 "INSERT INTO relistings VALUES (?, ?, ?, '', ?)",
                 [(address, *part, change.now_ms) for part in parts],
             )
+
+
+def _disputed_slots(db: Database, address: str, span: Span, entries: list[Entry]) -> set[int]:
+    """All but those whose events are already sealed exactly as listed."""
+    stored = db.rows(
+        """SELECT slot, signature, err, tx_index, listed_rank, seal IN ('finalized', 'error')
+           FROM events WHERE slot BETWEEN ? AND ? AND reorg_id = 0 AND instr(addresses, ?)""",
+        *span,
+        f'"{address}"',
+    )
+    listed = {(e.slot, e.signature, e.err, e.tx_index, rank, 1) for rank, e in _ranked(entries)}
+    return {slot for slot, *_ in listed.symmetric_difference(stored)}
+
+
+def _held(db: Database, address: str, slots: set[int]) -> dict[tuple[int, str], Held]:
+    rows = db.rows(
+        f"""SELECT {recent.HELD_COLUMNS} FROM events
+            WHERE slot IN (SELECT value FROM json_each(?)) AND reorg_id = 0
+                AND instr(addresses, ?)""",
+        str(list(slots)),
+        f'"{address}"',
+    )
+    return {(held.slot, held.signature): held for held in map(Held._make, rows)}
 
 
 def _ranked(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
@@ -133,7 +169,7 @@ def _try_unlisted_waiters(change: Change, listed: Listed, span: Span) -> None:
 
 
 def _count_socket_misses(change: Change, address: str, span: Span, entries: list[Entry]) -> None:
-    if not change.listeners:
+    if not (change.listeners and entries):
         return
     first_time = coverage.owed(change.db, address, span)
     counted = set(  # By the listing of another address.

@@ -41,7 +41,7 @@ def rebuild(db: Database) -> None:
     db.create_scalar_function("key_of", hash, 1, deterministic=True)  # type: ignore[arg-type]
     db.execute(
         """PRAGMA temp.journal_mode = memory;
-           PRAGMA temp.cache_size = -16000;
+           PRAGMA temp.cache_size = -4000;
            CREATE TEMP TABLE recent (
                key   INTEGER NOT NULL,
                seq   INTEGER NOT NULL,

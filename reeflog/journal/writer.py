@@ -32,6 +32,7 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     f.Watch: identity.watch,
     f.Unwatch: identity.unwatch,
     f.Listed: listings.apply,
+    f.Excerpt: listings.seal_ahead,
     f.Receded: listings.receded,
     f.Ordered: settling.order,
     f.Fetched: payloads.apply,

@@ -83,6 +83,13 @@ class Listed(Tagged, frozen=True):
     at_once: bool = False  # Append what is missing now, with its payload owed.
 
 
+class Excerpt(Tagged, frozen=True):
+    """Some whole slots of a listing. It seals the events that it names, and proves nothing."""
+
+    address: str
+    entries: list[Entry]
+
+
 class Unreachable(Tagged, frozen=True):
     """No endpoint keeps these slots."""
 
@@ -278,6 +285,7 @@ Finding = (
     Heard
     | Probed
     | Listed
+    | Excerpt
     | Unreachable
     | Receded
     | Ordered

@@ -13,7 +13,7 @@ from reeflog.journal.coverage import LAST_SLOT, Span
 from reeflog.messages.findings import Enrichment, Fetched
 from reeflog.messages.tasks import Enrich, Hydrate, Wanted, next_hydration, pool
 from reeflog.messages.wire import Outcome, Role
-from reeflog.solana.failures import Failure
+from reeflog.solana.failures import Failure, Reason
 
 QUEUE_MIN = 64
 QUEUE_MAX = 5000
@@ -21,6 +21,7 @@ QUEUE_FRESH_S = 2.0
 CALLS_PER_TASK_MAX = 4
 RECENT_SLOTS = 2000
 WRITE_OFF_AT_ATTEMPTS = 3
+CRASH_REST_S = 5.0  # A job that raised would only raise again.
 GRPC_GRACE_MS = 3000  # A socket's event gets this long for its gRPC copy to bring the envelope.
 
 POOL_FOR_S = 0.5
@@ -41,6 +42,7 @@ class Hydrating(Lane):
         self._owed = owed
         self._watch = Watch(context)
         self._queue: deque[Wanted] = deque()
+        self._resting: deque[tuple[float, Job]] = deque()
         self._read_at = float("-inf")
         self._size = min(max(context.settings.payload_limit, QUEUE_MIN), QUEUE_MAX)
 
@@ -60,8 +62,15 @@ class Hydrating(Lane):
             self._queue.remove(wanted)
         return Job(task, [node], task.wanted)
 
+    def tick(self) -> None:
+        while self._resting and self._resting[0][0] <= self.context.clock.now():
+            self._release(self._resting.popleft()[1])
+
     def closed(self, job: Job, outcome: Outcome) -> None:
-        self._claimed.difference_update(wanted.signature for wanted in job.subject)
+        if not outcome.finding and outcome.failure and outcome.failure.reason == Reason.UNKNOWN:
+            self._resting.append((self.context.clock.now() + CRASH_REST_S, job))
+        else:
+            self._release(job)
 
     def ending(self, job: Job, outcome: Outcome, tally: Counter[str]) -> Ending:
         fetched = outcome.finding
@@ -74,6 +83,9 @@ class Hydrating(Lane):
             return Ending("task.aborted", {"reason": miss.state, "detail": miss.reason})
         reason = "not_found" if miss.state == "owed" else miss.state
         return failed(Failure(reason, miss.reason, job.nodes[0].name))
+
+    def _release(self, job: Job) -> None:
+        self._claimed.difference_update(wanted.signature for wanted in job.subject)
 
     def _refill(self) -> None:
         clock = self.context.clock

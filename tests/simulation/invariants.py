@@ -39,7 +39,10 @@ class Referee:
         world = self._world
         assert not self._breaches, self._breaches
         assert world.engine.counter.in_flight == len(self._in_flight), "the drain counter is off"
-        assert world.engine.dispatcher.sent.keys() == self._in_flight, "a task ended unannounced"
+        staged = {sent.token for sent, _ in world.engine.staging.results()}
+        assert world.engine.dispatcher.sent.keys() | staged == self._in_flight, (
+            "a task ended unannounced"
+        )
         retractions = self.log["event.retracted"]
         for retraction in retractions[self._retractions_checked :]:
             self._check_retraction(retraction)

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from reeflog.actors import staging
 from tests.simulation.chaos import play
 
 
@@ -13,7 +14,9 @@ def seeds():
 
 
 @pytest.mark.parametrize("seed", seeds())
-def test_the_journal_converges_on_the_chain(tmp_path, seed):
+def test_the_journal_converges_on_the_chain(tmp_path, monkeypatch, seed):
+    if seed % 2:  # No listing here is long enough to be staged otherwise.
+        monkeypatch.setattr(staging, "EXCERPT_ROWS", 2)
     play(tmp_path, seed)
 
 

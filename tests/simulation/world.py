@@ -103,6 +103,10 @@ class World:
         """As on SIGTERM."""
         self.engine.stop(self.settings.drain_seconds)
         self.until(lambda: self.engine.finished)
+        self.close_journal()
+
+    def close_journal(self):
+        """As when the drain limit has passed."""
         self.engine.close()
         self._close()
 
