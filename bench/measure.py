@@ -137,7 +137,8 @@ def cpu_s(*pids: int) -> float:
     return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
 
 
-def peak_memory_mb(pid: int) -> float:
-    """The most that was ever resident."""
-    after_label = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2]
+def memory_mb(pid: int, peak: bool = False) -> float:
+    """What is resident, or the most that ever was."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    after_label = status.partition("VmHWM:" if peak else "VmRSS:")[2]
     return int(after_label.split()[0]) * 1024 / 1e6

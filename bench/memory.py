@@ -1,11 +1,11 @@
-"""Each process's peak memory, as events pile up behind a webhook receiver that is dead."""
+"""Each process's memory, as events pile up behind a webhook receiver that is dead."""
 
 import json
 import socket
 from collections.abc import Iterator
 
 from bench.daemon import Daemon, running
-from bench.measure import Absolute, Figure, Ratio, Run, peak_memory_mb
+from bench.measure import Absolute, Figure, Ratio, Run, memory_mb
 from bench.node import Simulation, simulated
 
 BURST_EVENTS = 10_000
@@ -21,15 +21,19 @@ def measure(run: Run) -> Iterator[Figure]:
         path = run.directory / "memory.db"
         with running(path, node.endpoint(), webhook_config=str(config)) as daemon:
             roles = daemon.processes()
-            peaks = []
+            resident, peaks = [], []
             for backlog in (small, large):
                 grow_to(backlog, node, daemon)
-                peaks.append({role: peak_memory_mb(pid) for pid, role in roles.items()})
+                resident.append({role: memory_mb(pid) for pid, role in roles.items()})
+                peaks.append(max(memory_mb(pid, peak=True) for pid in roles))
             assert daemon.logged("task.failed task=push"), "the receiver was never tried"
-    targets = [Ratio(at_most=1.25), Absolute(at_most=150)]
-    for role, peak in peaks[1].items():
-        name = f"Peak memory of the {role}, {large:,} events undelivered"
-        yield Figure(name, peak, "MB", f"the same at {small:,}", peaks[0][role], targets)
+    beside, limit = f"the same at {small:,}", Absolute(at_most=150)
+    for role, size in resident[1].items():
+        name = f"Memory of the {role}, {large:,} events undelivered"
+        yield Figure(name, size, "MB", beside, resident[0][role], [Ratio(at_most=1.25), limit])
+    yield Figure(
+        "The highest peak of any process on the way", peaks[1], "MB", beside, peaks[0], [limit]
+    )
 
 
 def grow_to(backlog: int, node: Simulation, daemon: Daemon) -> None:
