@@ -1,12 +1,12 @@
 """Reading where each webhook target stands. `delivering` is what changes it."""
 
-import shlex
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from reeflog.journal.database import Database
-from reeflog.journal.reader import Channel, Hold
+from reeflog.journal.reader import Channel, hold_on
+from reeflog.journal.rows import COLUMNS_WITHOUT_CONTENT, Stored
 from reeflog.messages.targets import Kind
 
 # Ids are consecutive but for the holes that `restore` leaves, and each of those is wider than this.
@@ -140,17 +140,13 @@ def hold(db: Database, at: Cursor, with_accounts: bool) -> tuple[int, str] | Non
         why = f"HELD at seq {item.seq}: the retraction of its signature must be delivered first"
         return (item.seq, why) if item.waits else None
     _, key, members = SOURCES[at.channel]
-    for seq, signature, payload_state, account_state in db.rows(
-        f"""SELECT seq, signature, payload_state, account_state FROM events
+    row = db.row(
+        f"""SELECT {COLUMNS_WITHOUT_CONTENT} FROM events
             WHERE {members} AND {key} > ? ORDER BY {key} LIMIT 1""",
         at.id,
-    ):
-        command = f"reeflog hydrate --db {shlex.quote(db.path)}"
-        if with_accounts and account_state == "owed":
-            return seq, str(Hold(seq, signature, "envelope", f"{command} --accounts"))
-        if payload_state == "owed":
-            return seq, str(Hold(seq, signature, "payload", command))
-    return None
+    )
+    held = row and hold_on(db, Stored(*row), with_accounts)
+    return (held.seq, str(held)) if held else None
 
 
 def last_id(db: Database, channel: Channel) -> int:

@@ -14,7 +14,13 @@ import msgspec
 from reeflog.errors import Refused
 from reeflog.filters import Filter
 from reeflog.journal.database import Database, Fact, open_to_read, storage_errors
-from reeflog.journal.rows import Stored, event_json, retraction_json
+from reeflog.journal.rows import (
+    COLUMNS,
+    COLUMNS_WITHOUT_CONTENT,
+    Stored,
+    event_json,
+    retraction_json,
+)
 
 Channel = Literal["events", "settled", "reorgs"]
 
@@ -176,7 +182,7 @@ class Reader:
                 page.cursor = row_id  # Undone by a rollback.
                 continue
             if content and stored.account_state != "held":
-                if hold := self._hold(stored, view):
+                if hold := hold_on(self.db, stored, view.with_accounts):
                     page.hold = hold
                     break
                 if view.with_accounts:
@@ -192,15 +198,14 @@ class Reader:
                 break
         cursor.close(force=True)
 
-    def _hold(self, stored: Stored, view: View) -> Hold | None:
-        if stored.payload_state != "owed" and not (
-            view.with_accounts and stored.account_state == "owed"
-        ):
-            return None
-        command = f"reeflog hydrate --db {shlex.quote(self.db.path)}"
-        if view.with_accounts:
-            return Hold(stored.seq, stored.signature, "envelope", f"{command} --accounts")
-        return Hold(stored.seq, stored.signature, "payload", command)
+
+def hold_on(db: Database, stored: Stored, with_accounts: bool) -> Hold | None:
+    if stored.payload_state != "owed" and not (with_accounts and stored.account_state == "owed"):
+        return None
+    command = f"reeflog hydrate --db {shlex.quote(db.path)}"
+    if with_accounts:
+        return Hold(stored.seq, stored.signature, "envelope", f"{command} --accounts")
+    return Hold(stored.seq, stored.signature, "payload", command)
 
 
 def poll_interval(waited_s: float) -> float:
@@ -209,7 +214,7 @@ def poll_interval(waited_s: float) -> float:
 
 
 def _select(content: bool, settled: bool) -> str:
-    columns = ", ".join(Stored.__struct_fields__ if content else Stored.__struct_fields__[:-4])
+    columns = COLUMNS if content else COLUMNS_WITHOUT_CONTENT
     join = "LEFT JOIN envelopes USING (seq)" if content else ""
     where = "position > 0 AND position > ? ORDER BY position" if settled else "seq > ? ORDER BY seq"
     return f"SELECT {columns} FROM events {join} WHERE {where} LIMIT ?"

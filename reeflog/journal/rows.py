@@ -35,6 +35,10 @@ class Stored(msgspec.Struct, gc=False):
     account_data: bytes | None = None
 
 
+COLUMNS = ", ".join(Stored.__struct_fields__)
+COLUMNS_WITHOUT_CONTENT = ", ".join(Stored.__struct_fields__[:-4])
+
+
 class _Event(msgspec.Struct, kw_only=True, gc=False):
     account_state: str | UnsetType | None = UNSET
     accounts: Raw | UnsetType = UNSET
