@@ -15,7 +15,7 @@ import msgspec
 from bench.appends import journal_rate
 from bench.journals import Events
 from bench.measure import Figure, Ratio, Run, Skipped, spawned, until
-from reeflog.ingest.outbox import BATCH_EVENTS_MAX, BATCHES_IN_FLIGHT
+from reeflog.ingest.outbox import EVENTS_IN_FLIGHT
 
 
 def measure(run: Run) -> Iterator[Figure]:
@@ -45,7 +45,7 @@ async def _publish(url: str, messages: Sequence[bytes]) -> float:
     import nats
 
     client = await nats.connect(url)
-    stream = client.jetstream(publish_async_max_pending=BATCH_EVENTS_MAX * BATCHES_IN_FLIGHT)
+    stream = client.jetstream(publish_async_max_pending=EVENTS_IN_FLIGHT)
     await stream.add_stream(name="events", subjects=["events"], storage="file")
     started = time.monotonic()
     for message in messages:

@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.measure import PROGRAM, REEFLOG, Run, spawned, until
 from bench.node import simulated
 from reeflog.actors.mail import JOURNAL, Mail
-from reeflog.ingest.outbox import BATCH_EVENTS_MAX, BATCHES_IN_FLIGHT
+from reeflog.ingest.outbox import BATCH_EVENTS_MAX, EVENTS_IN_FLIGHT
 from reeflog.jobs import copies
 from reeflog.journal.database import create
 from reeflog.journal.locks import daemon_lock
@@ -71,7 +71,7 @@ def append_rate(mail: Mail, batches: Sequence[Batch]) -> float:
     started = time.monotonic()
     sent = acknowledged = appended = 0
     while acknowledged < len(batches):
-        while sent < min(acknowledged + BATCHES_IN_FLIGHT, len(batches)):
+        while sent < min(acknowledged + EVENTS_IN_FLIGHT // BATCH_EVENTS_MAX, len(batches)):
             mail.send(JOURNAL, Submit(mail.name, sent, [Heard("bench", "ws", batches[sent])]))
             sent += 1
         answers = mail.receive(ANSWER_LIMIT_S)

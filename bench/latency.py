@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from statistics import quantiles
@@ -24,6 +25,9 @@ class Metronome(Simulation):
     def play(self, count: int, at_once: int) -> None:
         """Start notifying at the rate, so many at a time."""
         self._sent: Times = {}
+        sys.setswitchinterval(
+            0.0005
+        )  # Or the node's own listings would hold its socket up for 5 ms.
         Thread(target=self._play, args=[count, at_once], daemon=True).start()
 
     def sent(self) -> Times:

@@ -12,13 +12,13 @@ from reeflog.actors.endpoints import Endpoints
 from reeflog.actors.lane import Context, Lane, failed
 from reeflog.actors.monitor import Monitor
 from reeflog.actors.schedule import Scheduler
-from reeflog.actors.staging import Staging
+from reeflog.actors.staging import EXCERPT_ROWS, Staging
 from reeflog.actors.streams import Streams
 from reeflog.errors import Refused, StorageError
 from reeflog.events import emit, off_event, on_event
 from reeflog.journal.writer import Writer
 from reeflog.messages import wire
-from reeflog.messages.findings import Delivered, Delivery, Excerpt, Finding, Heard, Listed
+from reeflog.messages.findings import Delivered, Delivery, Finding, Heard, Listed
 from reeflog.messages.wire import Outcome, Role
 from reeflog.settings import Settings
 from reeflog.solana.failures import Failure
@@ -39,6 +39,11 @@ def _is_receipt(message: wire.Message) -> bool:
     return isinstance(message, wire.Submit) and all(
         isinstance(each, Delivered) for each in message.findings
     )
+
+
+def _events_in(submits: list[wire.Submit]) -> int:
+    findings = (each for submit in submits for each in submit.findings)
+    return sum(len(each.copies) for each in findings if isinstance(each, Heard))
 
 
 class Engine:
@@ -76,9 +81,11 @@ class Engine:
     def step(self, messages: Sequence[wire.Message]) -> None:
         revision = self.context.revision
         self.dispatcher.advance()
-        self._commit(*self._sort(messages))
-        if self.staging:
-            self._commit_staged()
+        results, submits = self._sort(messages)
+        if results or submits:
+            self._commit(results, submits)
+        # A short step keeps new events quick. Under a flood it grows, or the proof would starve.
+        self._commit_owed(excerpts=1 + 2 * _events_in(submits) // EXCERPT_ROWS)
         # Receipts come a thousand a second and make no work, so they seldom need the rest.
         only_receipts = messages and all(map(_is_receipt, messages))
         if (
@@ -198,14 +205,17 @@ class Engine:
         for (sent, result), tally in zip(results, tallies, strict=False):
             self._end(sent, result, tally + staged if staged else tally)
 
-    def _commit_staged(self) -> None:
-        step = self.staging.take()
-        if not isinstance(step, Excerpt):
+    def _commit_owed(self, excerpts: int) -> None:
+        if not self.staging or (self._writer.has_more_to_settle and self._disk.strikes == 0):
+            self._commit([], [])
+            return
+        step = self.staging.take(excerpts)
+        if not isinstance(step, list):
             self._commit([step], [], self.staging.tally)
             self.staging.tally.clear()
             return
         try:
-            self.staging.tally += self._writer.commit([[step]], self._clock.wall_ms())[0]
+            self.staging.tally += self._writer.commit([step], self._clock.wall_ms())[0]
         except StorageError as error:
             self._refuse_all(self.staging.clear(), [], str(error))
 

@@ -2,23 +2,19 @@
 
 from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import groupby
-from operator import attrgetter
 
 from reeflog.actors.dispatch import Sent
-from reeflog.messages.findings import Entry, Excerpt, Listed
+from reeflog.journal.listings import ranked
+from reeflog.messages.findings import Excerpt, Listed
 from reeflog.messages.wire import Result
 
-EXCERPT_ROWS = 150
+EXCERPT_ROWS = 64
 
 
 def excerpts(listed: Listed) -> Iterator[Excerpt]:
-    entries: list[Entry] = []
-    for _, of_slot in groupby(listed.entries, attrgetter("slot")):
-        entries += of_slot
-        if len(entries) >= EXCERPT_ROWS:
-            yield Excerpt(listed.address, entries)
-            entries = []
+    entries = list(ranked(listed.entries))
+    for start in range(0, len(entries), EXCERPT_ROWS):
+        yield Excerpt(listed.address, entries[start : start + EXCERPT_ROWS])
 
 
 class Staging:
@@ -41,8 +37,16 @@ class Staging:
         self._steps.append((sent, result))
         return True
 
-    def take(self) -> Excerpt | tuple[Sent, Result]:
-        return self._steps.popleft()
+    def take(self, at_most: int) -> list[Excerpt] | tuple[Sent, Result]:
+        """The next excerpts of a listing or, when there are none left, the whole of it."""
+        first = self._steps.popleft()
+        if not isinstance(first, Excerpt):
+            return first
+        taken = [first]
+        while len(taken) < at_most and isinstance(step := self._steps[0], Excerpt):
+            taken.append(step)
+            self._steps.popleft()
+        return taken
 
     def results(self) -> list[tuple[Sent, Result]]:
         return [step for step in self._steps if not isinstance(step, Excerpt)]

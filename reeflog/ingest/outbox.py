@@ -11,8 +11,9 @@ from reeflog.messages.wire import Source, Submit
 BUFFER_MAX_BYTES = 48 * 2**20
 COPY_OVERHEAD_BYTES = 400
 BATCH_EVENTS_MAX = 1000
-# While these await their commit the next batch fills, so batches grow with the load.
-BATCHES_IN_FLIGHT = 2
+# Past either, the next batch fills while these await their commit, so batches grow with the load.
+BATCHES_IN_FLIGHT = 32
+EVENTS_IN_FLIGHT = 2 * BATCH_EVENTS_MAX
 RESEND_AFTER_S = 2.0
 
 
@@ -52,7 +53,7 @@ class Outbox:
         return True
 
     def flush(self, now: float, everything: bool = False) -> None:
-        while self._queued and (everything or len(self._unacknowledged) < BATCHES_IN_FLIGHT):
+        while self._queued and (everything or self._may_send()):
             batch = self._queued.popleft()
             if self._filling.get(batch.heard.stream) is batch:
                 del self._filling[batch.heard.stream]
@@ -69,6 +70,10 @@ class Outbox:
         for number, batch in self._unacknowledged.items():
             if at_once or now - batch.sent_at >= RESEND_AFTER_S:
                 self._transmit(number, now)
+
+    def _may_send(self) -> bool:
+        sizes = [len(batch.heard.copies) for batch in self._unacknowledged.values()]
+        return len(sizes) < BATCHES_IN_FLIGHT and sum(sizes) < EVENTS_IN_FLIGHT
 
     def _transmit(self, number: int, now: float) -> None:
         batch = self._unacknowledged[number]

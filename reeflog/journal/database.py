@@ -219,7 +219,7 @@ def open_to_write(path: str) -> Database:
         db.pragma("journal_mode", "wal")
         db.pragma("synchronous", "full")
         db.pragma("journal_size_limit", 64 * 2**20)
-        db.pragma("wal_autocheckpoint", 1500)
+        db.pragma("wal_autocheckpoint", 4000)
         migrate(db)
     return db
 

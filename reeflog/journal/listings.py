@@ -28,7 +28,7 @@ def apply(change: Change, listed: Listed) -> None:
     unlisted = _held(db, listed.address, disputed)
 
     agreed, missing = [], []
-    for rank, entry in _ranked(news):
+    for rank, entry in ranked(news):
         key = (entry.slot, entry.signature)
         held = unlisted.pop(key, None) or recent.at(db, *key)
         if held and same_err(held.err, entry.err):
@@ -48,18 +48,19 @@ def apply(change: Change, listed: Listed) -> None:
 
 def seal_ahead(change: Change, excerpt: Excerpt) -> None:
     """Do the costly part of `apply` early. What does not agree is left for the whole listing."""
-    address, entries = excerpt.address, excerpt.entries
-    if address not in change.db.watched():
+    if excerpt.address not in change.db.watched():
         return
-    events = _held(change.db, address, {entry.slot for entry in entries})
+    events = recent.find(change.db, [entry.signature for _, entry in excerpt.ranked])
     agreed = [
         (held, entry, rank)
-        for rank, entry in _ranked(entries)
-        if (held := events.get((entry.slot, entry.signature))) and same_err(held.err, entry.err)
+        for rank, entry in excerpt.ranked
+        if (held := events.get(entry.signature))
+        and held.slot == entry.slot
+        and same_err(held.err, entry.err)
     ]
-    span = Span(entries[0].slot, entries[-1].slot)
-    _count_socket_misses(change, address, span, [entry for _, entry, _ in agreed])
-    _seal(change, address, agreed)
+    span = Span(excerpt.ranked[0][1].slot, excerpt.ranked[-1][1].slot)
+    _count_socket_misses(change, excerpt.address, span, [entry for _, entry, _ in agreed])
+    _seal(change, excerpt.address, agreed)
 
 
 def receded(change: Change, found: Receded) -> None:
@@ -85,7 +86,7 @@ def _disputed_slots(db: Database, address: str, span: Span, entries: list[Entry]
         *span,
         f'"{address}"',
     )
-    listed = {(e.slot, e.signature, e.err, e.tx_index, rank, 1) for rank, e in _ranked(entries)}
+    listed = {(e.slot, e.signature, e.err, e.tx_index, rank, 1) for rank, e in ranked(entries)}
     return {slot for slot, *_ in listed.symmetric_difference(stored)}
 
 
@@ -100,7 +101,7 @@ def _held(db: Database, address: str, slots: set[int]) -> dict[tuple[int, str], 
     return {(held.slot, held.signature): held for held in map(Held._make, rows)}
 
 
-def _ranked(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
+def ranked(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
     for _, of_slot in groupby(entries, attrgetter("slot")):
         yield from enumerate(of_slot)
 

@@ -9,7 +9,7 @@ from reeflog.journal.change import Change
 from reeflog.journal.database import Database
 from reeflog.messages.findings import Ordered
 
-EVENTS_PER_STEP = 200  # New events wait behind a commit, so it is kept to a few milliseconds.
+EVENTS_PER_STEP = 100  # New events wait behind a commit, so it is kept to a few milliseconds.
 BLOCKS_PER_STEP = 16
 
 

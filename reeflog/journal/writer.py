@@ -75,7 +75,8 @@ class Writer:
     def commit(self, groups: Sequence[Sequence[f.Finding]], now_ms: int) -> list[Counter[str]]:
         """Apply everything in one transaction, and return what each group of findings changed.
 
-        When this returns, it is all on disk. When it raises, none of it is.
+        When this returns, it is all on disk. When it raises, none of it is. While there is more to
+        settle, a commit of nothing takes the next step.
         """
         changes = [Change(self.db, now_ms, self.listeners) for _ in groups]
         upkeep = Change(self.db, now_ms, self.listeners, self.pending.copy())
@@ -85,7 +86,8 @@ class Writer:
                     APPLY[type(finding)](change, finding)
                 upkeep.tally.update(change.tally)
             more = self.has_more_to_settle
-            if more or any(isinstance(each, MOVES_PROOF) for group in groups for each in group):
+            findings = [each for group in groups for each in group]
+            if (more and not findings) or any(isinstance(each, MOVES_PROOF) for each in findings):
                 more = settling.advance(upkeep)
                 gaps.close_proven(upkeep)
             for name, amount in (+upkeep.tally).items():

@@ -84,10 +84,10 @@ class Listed(Tagged, frozen=True):
 
 
 class Excerpt(Tagged, frozen=True):
-    """Some whole slots of a listing. It seals the events that it names, and proves nothing."""
+    """Part of a listing. It seals the events that it names, and proves nothing."""
 
     address: str
-    entries: list[Entry]
+    ranked: list[tuple[int, Entry]]  # Each with its place among the entries of its slot.
 
 
 class Unreachable(Tagged, frozen=True):

@@ -1,6 +1,8 @@
 import asyncio
 from contextlib import suppress
 
+import pytest
+
 from reeflog.ingest import follower, outbox
 from reeflog.ingest.outbox import Outbox
 from reeflog.ingest.pulse import Pulse
@@ -20,7 +22,11 @@ def slots(submit):
     return [each.slot for each in submit.findings[0].copies]
 
 
-def test_a_batch_grows_while_others_await_their_commit_and_is_kept_until_acknowledged():
+@pytest.mark.parametrize("limit", ["BATCHES_IN_FLIGHT", "EVENTS_IN_FLIGHT"])
+def test_a_batch_grows_while_others_await_their_commit_and_is_kept_until_acknowledged(
+    monkeypatch, limit
+):
+    monkeypatch.setattr(outbox, limit, 2)
     sent = []
     box = Outbox("ingestor", sent.append)
     for number in range(5):
