@@ -137,8 +137,7 @@ def cpu_s(*pids: int) -> float:
     return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
 
 
-def memory_mb(pid: int, peak: bool = False) -> float:
-    """What is resident, or the most that ever was."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    after_label = status.partition("VmHWM:" if peak else "VmRSS:")[2]
+def memory_mb(pid: int, kind: str) -> float:
+    """One line of the kernel's account, such as RssAnon."""
+    after_label = Path(f"/proc/{pid}/status").read_text().partition(f"{kind}:")[2]
     return int(after_label.split()[0]) * 1024 / 1e6

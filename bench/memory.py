@@ -21,11 +21,15 @@ def measure(run: Run) -> Iterator[Figure]:
         path = run.directory / "memory.db"
         with running(path, node.endpoint(), webhook_config=str(config)) as daemon:
             roles = daemon.processes()
+            # The kernel may drop a quiet process's code pages, which would pass for a saving.
+            code = {pid: memory_mb(pid, "RssFile") for pid in roles}
             resident, peaks = [], []
             for backlog in (small, large):
                 grow_to(backlog, node, daemon)
-                resident.append({role: memory_mb(pid) for pid, role in roles.items()})
-                peaks.append(max(memory_mb(pid, peak=True) for pid in roles))
+                resident.append(
+                    {roles[pid]: code[pid] + memory_mb(pid, "RssAnon") for pid in roles}
+                )
+                peaks.append(max(memory_mb(pid, "VmHWM") for pid in roles))
             assert daemon.logged("task.failed task=push"), "the receiver was never tried"
     beside, limit = f"the same at {small:,}", Absolute(at_most=150)
     for role, size in resident[1].items():

@@ -39,9 +39,11 @@ _EVENTS_ASKED = """carray(?) AS asked CROSS JOIN recent ON key = key_of(asked.va
 def rebuild(db: Database) -> None:
     # Python salts its hash for each process, so nobody can make up signatures that collide.
     db.create_scalar_function("key_of", hash, 1, deterministic=True)  # type: ignore[arg-type]
+    # A commit keeps a copy of each page that it touches, which is about one for each event.
     db.execute(
-        """PRAGMA temp.journal_mode = memory;
-           PRAGMA temp.cache_size = -4000;
+        """PRAGMA temp.page_size = 1024;
+           PRAGMA temp.journal_mode = memory;
+           PRAGMA temp.cache_size = -3000;
            CREATE TEMP TABLE recent (
                key   INTEGER NOT NULL,
                seq   INTEGER NOT NULL,
