@@ -25,9 +25,8 @@ class Metronome(Simulation):
     def play(self, count: int, at_once: int) -> None:
         """Start notifying at the rate, so many at a time."""
         self._sent: Times = {}
-        sys.setswitchinterval(
-            0.0005
-        )  # Or the node's own listings would hold its socket up for 5 ms.
+        # Otherwise the node's own listings would hold its socket up for 5 ms.
+        sys.setswitchinterval(0.0005)
         Thread(target=self._play, args=[count, at_once], daemon=True).start()
 
     def sent(self) -> Times:

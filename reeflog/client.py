@@ -20,6 +20,7 @@ from reeflog.journal.locks import Lock
 from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Reader, View
 
 if TYPE_CHECKING:
+    from reeflog.decoding import Decoder
     from reeflog.oneshot.scan import Window
     from reeflog.settings import Settings
 
@@ -51,7 +52,7 @@ class EventOptions(LoopOptions, total=False):
     with_accounts: bool
     filter: Filter
     idl: StrPath
-    decoder: Callable[[dict[str, Any]], Any]
+    decoder: "Decoder"
 
 
 class Mailbox:
@@ -184,7 +185,7 @@ class Mailbox:
             raise Refused("logs=False leaves out the envelope that with_accounts wants; drop one")
         return View(logs, with_accounts, chosen, decoder)
 
-    def _decoder(self, options: EventOptions) -> Callable[[dict[str, Any]], Any] | None:
+    def _decoder(self, options: EventOptions) -> "Decoder | None":
         idl, decoder = options.get("idl"), options.get("decoder")
         if decoder is not None and not callable(decoder):
             raise Refused(f"decoder is {decoder!r:.80}; give a function, or a path as `idl=`")

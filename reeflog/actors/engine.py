@@ -1,7 +1,7 @@
 """The journal process without its socket: messages in; one commit, then events and messages out."""
 
 import secrets
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
 
@@ -12,7 +12,7 @@ from reeflog.actors.endpoints import Endpoints
 from reeflog.actors.lane import Context, Lane, failed
 from reeflog.actors.monitor import Monitor
 from reeflog.actors.schedule import Scheduler
-from reeflog.actors.staging import EXCERPT_ROWS, Staging
+from reeflog.actors.staging import EXCERPT_ROWS, Staged, stage
 from reeflog.actors.streams import Streams
 from reeflog.errors import Refused, StorageError
 from reeflog.events import emit, off_event, on_event
@@ -71,7 +71,7 @@ class Engine:
         self._forget = forget
         self._clock = clock
         self._disk = Backoff()
-        self.staging = Staging()
+        self.staged: deque[Staged] = deque()
         self._told: wire.Subscriptions | None = None
         self._look_at = float("-inf")
         self._deadline = self._round_ends_at = float("inf")
@@ -108,7 +108,7 @@ class Engine:
     def idle_s(self) -> float:
         """How long the loop may wait for a message before the next step."""
         owed = self.context.post or self._writer.has_more_to_settle
-        if self.staging or (owed and self._disk.strikes == 0):
+        if self.staged or (owed and self._disk.strikes == 0):
             return 0
         frees_at = self.context.endpoints.budget_frees_at
         return IDLE_S if frees_at is None else min(max(frees_at - self._clock.now(), 0.002), IDLE_S)
@@ -137,8 +137,8 @@ class Engine:
         drained, in_flight = self.drained, self.counter.in_flight
         for token in list(self.dispatcher.sent):
             self._abandon(self.dispatcher.take(token), "shutdown")
-        for sent, _ in self.staging.clear():
-            self._abandon(sent, "shutdown")
+        while self.staged:
+            self._abandon(self.staged.popleft().sent, "shutdown")
         self.context.post.append(self._monitor.note(running=False))
         self._disk.until = float("-inf")
         self._commit([], [])
@@ -155,7 +155,9 @@ class Engine:
                     submits.append(message)
                 case wire.Result():
                     sent = self.dispatcher.take(message.token)
-                    if sent and not self.staging.admit(sent, message):
+                    if sent and (staged := stage(sent, message)):
+                        self.staged.append(staged)
+                    elif sent:
                         results.append((sent, message))
                 case wire.Heartbeat():
                     self.dispatcher.hear(message)
@@ -172,7 +174,7 @@ class Engine:
         self,
         results: list[tuple[Sent, wire.Result]],
         submits: list[wire.Submit],
-        staged: Counter[str] | None = None,
+        earlier: Counter[str] | None = None,
     ) -> None:
         context = self.context
         if self._monitor.cadence.fires() and self._disk.strikes == 0:
@@ -203,21 +205,22 @@ class Engine:
         for submit, tally in zip(submits, tallies[len(results) :], strict=False):
             self._send(submit.sender, wire.Ack(submit.number, tally))
         for (sent, result), tally in zip(results, tallies, strict=False):
-            self._end(sent, result, tally + staged if staged else tally)
+            self._end(sent, result, tally + earlier if earlier else tally)
 
     def _commit_owed(self, excerpts: int) -> None:
-        if not self.staging or (self._writer.has_more_to_settle and self._disk.strikes == 0):
+        if not self.staged or (self._writer.has_more_to_settle and self._disk.strikes == 0):
             self._commit([], [])
             return
-        step = self.staging.take(excerpts)
-        if not isinstance(step, list):
-            self._commit([step], [], self.staging.tally)
-            self.staging.tally.clear()
+        first = self.staged[0]
+        if not first.excerpts:
+            self.staged.popleft()
+            self._commit([(first.sent, first.result)], [], first.tally)
             return
         try:
-            self.staging.tally += self._writer.commit([step], self._clock.wall_ms())[0]
+            first.tally += self._writer.commit([first.take(excerpts)], self._clock.wall_ms())[0]
         except StorageError as error:
-            self._refuse_all(self.staging.clear(), [], str(error))
+            self._refuse_all([(each.sent, each.result) for each in self.staged], [], str(error))
+            self.staged.clear()
 
     def _refuse_all(
         self, results: list[tuple[Sent, wire.Result]], submits: list[wire.Submit], error: str

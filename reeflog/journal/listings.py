@@ -4,6 +4,7 @@ What agrees is sealed, what only the listing has waits for its payload, and what
 has becomes a suspect.
 """
 
+import json
 from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
@@ -95,7 +96,7 @@ def _held(db: Database, address: str, slots: set[int]) -> dict[tuple[int, str], 
         f"""SELECT {recent.HELD_COLUMNS} FROM events
             WHERE slot IN (SELECT value FROM json_each(?)) AND reorg_id = 0
                 AND instr(addresses, ?)""",
-        str(list(slots)),
+        json.dumps(list(slots)),
         f'"{address}"',
     )
     return {(held.slot, held.signature): held for held in map(Held._make, rows)}

@@ -44,11 +44,10 @@ def test_a_crash_between_its_steps_loses_nothing(half_sealed):
 
 def test_a_stop_between_its_steps_ends_its_task(half_sealed):
     world, engine = half_sealed, half_sealed.engine
-    [(sent, _)] = engine.staging.results()
+    [staged] = engine.staged
     world.close_journal()
-    assert {each["id"]: each["reason"] for each in world.log("task.failed")}[
-        sent.token
-    ] == "shutdown"
+    reasons = {each["id"]: each["reason"] for each in world.log("task.failed")}
+    assert reasons[staged.sent.token] == "shutdown"
     assert engine.counter.in_flight == 0
 
 

@@ -39,7 +39,7 @@ class Referee:
         world = self._world
         assert not self._breaches, self._breaches
         assert world.engine.counter.in_flight == len(self._in_flight), "the drain counter is off"
-        staged = {sent.token for sent, _ in world.engine.staging.results()}
+        staged = {each.sent.token for each in world.engine.staged}
         assert world.engine.dispatcher.sent.keys() | staged == self._in_flight, (
             "a task ended unannounced"
         )
