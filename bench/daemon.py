@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from bench.measure import PROGRAM, REEFLOG, spawned, until
-from reeflog import eventlog
 from reeflog.journal import status
 from reeflog.journal.database import Database, create, open_to_read
+from reeflog.runtime import logfile
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Daemon:
 
     def logged(self, name: str) -> int:
         """How often the event log's current file has this event."""
-        path = Path(eventlog.default_path(self.db.path))
+        path = Path(logfile.default_path(self.db.path))
         return path.read_text().count(f" [event] {name} ") if path.exists() else 0
 
 

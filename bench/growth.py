@@ -17,10 +17,11 @@ from bench.journals import (
     now_ms,
 )
 from bench.measure import PROGRAM, Figure, Ratio, Run, Skipped
-from reeflog.journal import coverage, status
+from reeflog.base.packing import pack
+from reeflog.journal import status
 from reeflog.journal.database import open_to_read, open_to_write
+from reeflog.journal.proof import coverage
 from reeflog.journal.reader import PAGE_ROWS_MAX, Reader, View
-from reeflog.packing import pack
 
 FILLER_BYTES_MAX = 500  # For each event, with its indexes.
 FILL = """

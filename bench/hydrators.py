@@ -12,7 +12,7 @@ import requests
 from bench.daemon import running
 from bench.measure import Figure, Ratio, Run, cpu_s
 from bench.node import Simulation, simulated
-from reeflog.settings import Options
+from reeflog.base.settings import Options
 from reeflog.solana.rpc import TRANSACTION_VERSION_MAX
 
 LATENCY_S = 0.05

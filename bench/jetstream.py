@@ -15,7 +15,7 @@ import msgspec
 from bench.appends import journal_rate
 from bench.journals import Events
 from bench.measure import Figure, Ratio, Run, Skipped, spawned, until
-from reeflog.ingest.outbox import EVENTS_IN_FLIGHT
+from reeflog.pipeline.ingest.outbox import EVENTS_IN_FLIGHT
 
 
 def measure(run: Run) -> Iterator[Figure]:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from bench.measure import PROGRAM, REEFLOG, Run, spawned, until
 from bench.node import simulated
-from reeflog.actors.mail import JOURNAL, Mail
-from reeflog.ingest.outbox import BATCH_EVENTS_MAX, EVENTS_IN_FLIGHT
-from reeflog.jobs import copies
 from reeflog.journal.database import create
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.writer import Writer
 from reeflog.messages.findings import Copy, Heard, Probed
 from reeflog.messages.wire import Ack, Submit
+from reeflog.pipeline import records
+from reeflog.pipeline.ingest.outbox import BATCH_EVENTS_MAX, EVENTS_IN_FLIGHT
+from reeflog.runtime.sockets import JOURNAL, Mail
 
 FIRST_SLOT = 1000
 SLOT_EVENTS = 200
@@ -29,7 +29,7 @@ class Events:
 
     def __init__(self, run: Run, after_slot: int = FIRST_SLOT) -> None:
         self._copies = (
-            copies.of_notification(
+            records.of_notification(
                 tx.signature, after_slot + 1 + number // SLOT_EVENTS, tx.err, tx.logs, (PROGRAM,)
             )
             for number, tx in zip(count(), iter(run.replay().next, None))

@@ -21,9 +21,9 @@ import requests
 from bench.journals import Events, make_journal
 from bench.measure import REEFLOG, Figure, Ratio, Run, cpu_s, spawned, until
 from bench.node import simulated
-from reeflog.journal import deliveries
+from reeflog.delivery.webhooks.protocol import item_body
 from reeflog.journal.reader import Reader, View
-from reeflog.webhooks.protocol import item_body
+from reeflog.journal.webhooks import deliveries
 
 SECRET = "bench"
 BATCH = 250

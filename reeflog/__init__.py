@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from reeflog.errors import ReeflogError, Refused, StorageError
+from reeflog.base.errors import ReeflogError, Refused, StorageError
 
 if TYPE_CHECKING:
-    from reeflog.changes import Position
-    from reeflog.client import Incomplete, Mailbox
-    from reeflog.client_rows import Event, Retraction
-    from reeflog.feed import Batch, Feed
-    from reeflog.filters import Filter
+    from reeflog.delivery.changes import Position
+    from reeflog.delivery.client import Incomplete, Mailbox
+    from reeflog.delivery.feed import Batch, Feed
+    from reeflog.delivery.rows import Event, Retraction
     from reeflog.journal.reader import Hold
+    from reeflog.messages.filters import Filter
 
 __version__ = "1.0.0"
 __all__ = [
@@ -31,15 +31,15 @@ __all__ = [
 
 # Imported on first use, since every command and service pays for this module at its start.
 _HOMES = {
-    "Batch": "feed",
-    "Event": "client_rows",
-    "Feed": "feed",
-    "Filter": "filters",
+    "Batch": "delivery.feed",
+    "Event": "delivery.rows",
+    "Feed": "delivery.feed",
+    "Filter": "messages.filters",
     "Hold": "journal.reader",
-    "Incomplete": "client",
-    "Mailbox": "client",
-    "Position": "changes",
-    "Retraction": "client_rows",
+    "Incomplete": "delivery.client",
+    "Mailbox": "delivery.client",
+    "Position": "delivery.changes",
+    "Retraction": "delivery.rows",
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any name.

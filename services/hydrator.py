@@ -1,9 +1,9 @@
 """A hydrator: fetches transactions and accounts. Any number may join and leave."""
 
-from reeflog.actors.worker import serve
-from reeflog.jobs.remote import perform
+from reeflog.base.settings import Settings
 from reeflog.messages.wire import Role
-from reeflog.settings import Settings
+from reeflog.pipeline.remote import perform
+from reeflog.runtime.worker import serve
 
 
 def run(settings: Settings) -> None:

@@ -4,12 +4,12 @@ import asyncio
 import os
 import signal
 
-from reeflog.actors.mail import Mail
-from reeflog.errors import Refused
-from reeflog.ingest.ingestor import Ingestor
+from reeflog.base.errors import Refused
+from reeflog.base.settings import Settings
 from reeflog.journal.locks import Lock, daemon_lock
 from reeflog.messages.wire import Role
-from reeflog.settings import Settings
+from reeflog.pipeline.ingest.ingestor import Ingestor
+from reeflog.runtime.sockets import Mail
 
 
 def run(settings: Settings) -> None:

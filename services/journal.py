@@ -4,17 +4,17 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from reeflog import eventlog
-from reeflog.actors.clock import Clock
-from reeflog.actors.engine import Engine, Phase
-from reeflog.actors.mail import JOURNAL, Mail
-from reeflog.actors.signals import Signals
-from reeflog.events import emit
+from reeflog.base.clock import Clock
+from reeflog.base.eventlog import emit
+from reeflog.base.settings import Settings
+from reeflog.base.signals import Signals
 from reeflog.journal.locks import claim, daemon_lock, writer_lock
 from reeflog.journal.writer import Writer
 from reeflog.messages.findings import Note
-from reeflog.passes.lanes import lanes_for
-from reeflog.settings import Settings
+from reeflog.runtime import logfile
+from reeflog.runtime.engine import Engine, Phase
+from reeflog.runtime.sockets import JOURNAL, Mail
+from reeflog.stages import lanes_for
 
 EXIT_S = 0.8  # Of the drain limit, this much is kept for every process to exit.
 
@@ -33,8 +33,8 @@ def run(settings: Settings, stop_at: float) -> None:
         while not lock.acquire(wait_s=0.2):  # A one-shot command is writing.
             if signals.stopping or time.monotonic() >= stop_at:
                 return
-        log = settings.event_log or eventlog.default_path(settings.db)
-        stack.enter_context(eventlog.writing_to(log))
+        log = settings.event_log or logfile.default_path(settings.db)
+        stack.enter_context(logfile.writing_to(log))
         writer = stack.enter_context(closing(Writer(settings.db)))
         mail = stack.enter_context(Mail(settings.db, JOURNAL))
         mail.remove_dead_inboxes()

@@ -1,9 +1,9 @@
 """The reorg-checker: seeks evidence about suspects, and watches for a rolled-back ledger."""
 
-from reeflog.actors.worker import serve
-from reeflog.jobs.remote import perform
+from reeflog.base.settings import Settings
 from reeflog.messages.wire import Role
-from reeflog.settings import Settings
+from reeflog.pipeline.remote import perform
+from reeflog.runtime.worker import serve
 
 TASKS_AT_ONCE = 8
 

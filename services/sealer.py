@@ -1,9 +1,9 @@
 """The sealer: asks for the status of what the audit has not reached."""
 
-from reeflog.actors.worker import serve
-from reeflog.jobs.remote import perform
+from reeflog.base.settings import Settings
 from reeflog.messages.wire import Role
-from reeflog.settings import Settings
+from reeflog.pipeline.remote import perform
+from reeflog.runtime.worker import serve
 
 TASKS_AT_ONCE = 1
 

@@ -2,11 +2,11 @@
 
 from contextlib import closing
 
-from reeflog.actors.worker import serve
+from reeflog.base.settings import Settings
+from reeflog.delivery.webhooks.config import TARGETS_MAX
+from reeflog.delivery.webhooks.work import Pusher
 from reeflog.messages.wire import Role
-from reeflog.settings import Settings
-from reeflog.webhooks.config import TARGETS_MAX
-from reeflog.webhooks.pusher import Pusher
+from reeflog.runtime.worker import serve
 
 # A target may still hang in a task that the journal has closed, or after it has left the config.
 TASKS_AT_ONCE = 2 * TARGETS_MAX

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from reeflog.settings import Endpoint, Options, load_settings
-from tests.commands.test_flags import leaves
+from reeflog.base.settings import Endpoint, Options, load_settings
+from tests.cli.test_flags import leaves
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

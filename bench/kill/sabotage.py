@@ -15,10 +15,10 @@ class Patch(NamedTuple):
 
 SABOTAGES = {
     # A range counts as proven, though what only the listing has is never fetched.
-    "audit": Patch("journal/listings.py", "    _await(change, listed, span, missing)\n", ""),
+    "audit": Patch("journal/proof/listings.py", "    _await(change, listed, span, missing)\n", ""),
     # A journal that starts again no longer honours its receipts.
     "receipts": Patch(
-        "journal/delivering.py",
+        "journal/webhooks/receipts.py",
         '    sql = "INSERT OR IGNORE INTO webhook_targets',
         '    for table in ("targets", "cursors", "outbox", "receipts"):\n'
         '        db.run(f"DELETE FROM webhook_{table}")\n'
@@ -26,7 +26,7 @@ SABOTAGES = {
     ),
     # Two denials retract an event, and no block is read.
     "evidence": Patch(
-        "jobs/reorg.py",
+        "pipeline/reorg/work.py",
         "return _read_blocks(rpc, claim)",
         'return Falls(claim.seq, "dropped", "denied twice", rpc.endpoint.name)',
     ),

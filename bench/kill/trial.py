@@ -18,11 +18,12 @@ from bench.kill.processes import VICTIMS, Cast
 from bench.kill.sabotage import SABOTAGES, copy_source
 from bench.kill.weather import WRONG_SLOT_BY_MAX, Weather, rounds
 from bench.measure import until
-from reeflog.journal import database, deliveries, status
+from reeflog.journal import database, status
+from reeflog.journal.webhooks import deliveries
 from reeflog.messages.wire import Role
-from reeflog.passes.reorg import SUSPECTS_AT_ONCE
+from reeflog.pipeline.reorg.plan import SUSPECTS_AT_ONCE
 from reeflog.simnet import PROGRAM, Chain, Node, Server, Ticker, Traffic
-from tests.webhooks.receiver import Receiver
+from tests.support.receiver import Receiver
 
 SLOT_S = 0.05
 FINALITY_LAG_SLOTS = 12

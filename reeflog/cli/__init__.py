@@ -7,11 +7,11 @@ import sys
 import click
 
 from reeflog import __version__
+from reeflog.base.errors import ReeflogError, Refused
+from reeflog.base.text import quote
+from reeflog.base.urls import mask
 from reeflog.cli.output import note
 from reeflog.cli.parsing import Group
-from reeflog.errors import ReeflogError, Refused
-from reeflog.text import quote
-from reeflog.urls import mask
 
 # A command's module is imported when it is run, so `tail` never pays for requests or ZeroMQ.
 MODULE_OF = {

@@ -4,14 +4,14 @@ from contextlib import closing
 
 import click
 
-from reeflog.actors.port import Port
+from reeflog.base.errors import Refused
 from reeflog.cli.flags import ADDRESS, db_option
 from reeflog.cli.output import report
 from reeflog.cli.parsing import Group
-from reeflog.errors import Refused
 from reeflog.journal import status
 from reeflog.journal.database import Database, open_to_read
 from reeflog.messages.findings import Unwatch, Watch
+from reeflog.runtime.client import Port
 
 ADDRESSES_MAX = 500
 

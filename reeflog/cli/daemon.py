@@ -12,18 +12,19 @@ from typing import Any
 
 import click
 
-from reeflog import eventlog, events
-from reeflog.actors.launcher import LOOK_S, Launcher, read_briefing
-from reeflog.actors.signals import Signals
+from reeflog.base import eventlog
+from reeflog.base.errors import ReeflogError
+from reeflog.base.settings import Settings, load_settings, require_transports
+from reeflog.base.signals import Signals
 from reeflog.cli.flags import start_options
 from reeflog.cli.output import note, report
-from reeflog.errors import ReeflogError
+from reeflog.delivery.webhooks.config import load_targets
 from reeflog.journal import status
 from reeflog.journal.database import open_to_read
 from reeflog.journal.locks import Lock, claim, daemon_lock
 from reeflog.messages.wire import Role
-from reeflog.settings import Settings, load_settings, require_transports
-from reeflog.webhooks.config import load_targets
+from reeflog.runtime import logfile
+from reeflog.runtime.launcher import LOOK_S, Launcher, read_briefing
 
 CRASHED = 70
 REPORTED = (
@@ -116,7 +117,7 @@ def check(settings: Settings, command: str) -> None:
 def check_without_journal(settings: Settings) -> None:
     require_transports(settings)
     if settings.event_log:
-        eventlog.check_path(settings.event_log, settings.db)
+        logfile.check_path(settings.event_log, settings.db)
 
 
 @contextmanager
@@ -140,5 +141,5 @@ def _counters(path: str) -> Counter[str]:
 def _warn_on_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("reeflog: %(message)s"))
-    events.logger.addHandler(handler)
+    eventlog.logger.addHandler(handler)
     logging.raiseExceptions = False

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from reeflog import demo as play
 from reeflog.cli.output import INCOMPLETE, note, report
 from reeflog.cli.watch import readable
+from reeflog.ops import demo as play
 
 SHOW_EVERY = 15
 

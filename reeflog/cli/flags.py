@@ -6,11 +6,11 @@ from typing import Any, NoReturn, TypeVar
 
 import click
 
-from reeflog import urls
-from reeflog.errors import Refused
-from reeflog.settings import COUNT_MAX, DEFAULT_DB, HYDRATORS_MAX, SECONDS_MAX, Options
-from reeflog.solana.keys import is_address
-from reeflog.text import quote
+from reeflog.base import urls
+from reeflog.base.errors import Refused
+from reeflog.base.keys import is_address
+from reeflog.base.settings import COUNT_MAX, DEFAULT_DB, HYDRATORS_MAX, SECONDS_MAX, Options
+from reeflog.base.text import quote
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -5,15 +5,15 @@ from contextlib import closing
 
 import click
 
-from reeflog.actors.clock import Clock
+from reeflog.base.clock import Clock
+from reeflog.base.errors import Refused
+from reeflog.base.settings import SECONDS_MAX
 from reeflog.cli.flags import COUNT, Whole, db_option
 from reeflog.cli.output import INCOMPLETE, note, report
-from reeflog.errors import Refused
 from reeflog.journal.database import Database, open_to_read
 from reeflog.messages.findings import Note
 from reeflog.ops import health as judging
 from reeflog.ops.facts import gather
-from reeflog.settings import SECONDS_MAX
 
 
 @click.command()
@@ -48,7 +48,7 @@ def health(db: str, program: str | None, patience: int, accept_through: int | No
 
 def _accept(journal: Database, seq: int) -> None:
     """Only what is known can be accepted, so that no later loss is hidden in advance."""
-    from reeflog.actors.port import Port  # ZeroMQ, which a plain check need not load.
+    from reeflog.runtime.client import Port  # ZeroMQ, which a plain check need not load.
 
     if seq > (newest := journal.counter("seq")):
         raise Refused(f"--accept-through {seq} is past the newest event; give {newest} or less")

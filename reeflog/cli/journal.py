@@ -4,12 +4,12 @@ from contextlib import closing
 
 import click
 
+from reeflog.base.errors import Refused
+from reeflog.base.text import escape
 from reeflog.cli.flags import ADDRESS, SLOT, db_option, journal_option
 from reeflog.cli.output import report
-from reeflog.errors import Refused
 from reeflog.journal import database
 from reeflog.journal.status import report as status_of
-from reeflog.text import escape
 
 
 @click.command()

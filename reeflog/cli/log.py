@@ -12,14 +12,14 @@ from typing import Any
 
 import click
 
-from reeflog import eventlog
+from reeflog.base.errors import Refused
+from reeflog.base.text import escape, quote
+from reeflog.base.urls import mask
 from reeflog.cli.flags import COUNT, db_option
 from reeflog.cli.output import note
-from reeflog.errors import Refused
 from reeflog.journal.database import open_to_read
-from reeflog.ops.logfile import FIELD, SETBACKS, Entry, LogReader, Selection
-from reeflog.text import escape, quote
-from reeflog.urls import mask
+from reeflog.ops.logreader import FIELD, SETBACKS, Entry, LogReader, Selection
+from reeflog.runtime import logfile
 
 LAST = 100
 WAIT_S = 0.1
@@ -88,7 +88,7 @@ def log(last: int | None, follow: bool, as_json: bool, **flags: Any) -> None:
 def _path_for(db: str, program: str | None) -> str:
     with closing(open_to_read(db, any_format=True)) as journal:
         journal.require_watched(program, "log")
-        return journal.fact("event_log") or eventlog.default_path(db)
+        return journal.fact("event_log") or logfile.default_path(db)
 
 
 def _note_loss() -> None:

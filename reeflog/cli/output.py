@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from reeflog.text import escape
+from reeflog.base.text import escape
 
 INCOMPLETE = 3
 

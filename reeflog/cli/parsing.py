@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from reeflog.errors import Refused
-from reeflog.text import quote, suggest
-from reeflog.urls import mask
+from reeflog.base.errors import Refused
+from reeflog.base.text import quote, suggest
+from reeflog.base.urls import mask
 
 # The `flag_value` of an option that may be given without a value.
 BARE = "bare"

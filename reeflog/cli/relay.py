@@ -7,15 +7,15 @@ from typing import Any
 
 import click
 
-from reeflog import urls
-from reeflog.actors.signals import Signals
+from reeflog.base import urls
+from reeflog.base.errors import Refused
+from reeflog.base.signals import Signals
+from reeflog.base.text import quote
 from reeflog.cli.flags import COUNT, Url, db_option
 from reeflog.cli.output import conclude, note, report
 from reeflog.cli.tail import view_of, view_options
-from reeflog.errors import Refused
+from reeflog.delivery.nats import bookmarks as relays
 from reeflog.journal.reader import Reader
-from reeflog.ops import relay as relays
-from reeflog.text import quote
 
 NAME_MAX_CHARS = 100
 
@@ -71,7 +71,7 @@ def relay(
             raise Refused(
                 "relay needs an extra that is not installed; run: pip install 'reeflog[nats]'"
             )
-        from reeflog.ops.relaying import Relay
+        from reeflog.delivery.nats.relay import Relay
 
         channel: relays.Relayed = "settled" if settled else "events"
         subject = subject or f"reeflog.{reader.program}.{channel}"

@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
+from reeflog.base.settings import load_settings
 from reeflog.cli import tailing
 from reeflog.cli.flags import COUNT, db_option, rpc_options
 from reeflog.cli.output import conclude
 from reeflog.cli.parsing import Group
 from reeflog.journal.reader import Reader, View
-from reeflog.settings import load_settings
 
 
 @click.group(cls=Group)
@@ -22,7 +22,7 @@ def reorg() -> None:
 @click.option("--limit", type=COUNT, default=200, show_default=True, help="Events to ask about.")
 def check(limit: int, **flags: Any) -> None:
     """Try the suspects and the newest events. Only the finalized chain can retract one."""
-    from reeflog.oneshot import reorg as oneshot  # `reorg tail` needs no network.
+    from reeflog.pipeline.reorg import report as oneshot  # `reorg tail` needs no network.
 
     settings = load_settings(**flags)
     found = oneshot.check(settings.db, settings, limit)

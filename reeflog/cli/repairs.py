@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
+from reeflog.base.settings import load_settings
 from reeflog.cli.flags import COUNT, SLOT, Whole, content_options, rpc_options, together
 from reeflog.cli.output import conclude
 from reeflog.cli.parsing import BARE
-from reeflog.oneshot import hydrate as hydrating
-from reeflog.oneshot import scan
-from reeflog.oneshot import seal as sealing
-from reeflog.settings import load_settings
+from reeflog.pipeline.audit import report as scan
+from reeflog.pipeline.hydrate import report as hydrating
+from reeflog.pipeline.seal import report as sealing
 
 
 class _Anchor(click.ParamType[scan.Anchor]):

@@ -10,12 +10,12 @@ from typing import BinaryIO
 import click
 import msgspec
 
+from reeflog.base.errors import Refused
+from reeflog.base.text import quote
 from reeflog.cli.flags import ADDRESS, COUNT, SECONDS, Whole
 from reeflog.cli.output import note
-from reeflog.errors import Refused
 from reeflog.simnet import PROGRAM, Chain, Faults, Node, Replay, Server, Ticker, Traffic, Tx
 from reeflog.simnet.replay import load_recorded
-from reeflog.text import quote
 
 CHAOS_FORKS_PER_SLOT = 0.005
 CHAOS_PHANTOMS_PER_SLOT = 0.02

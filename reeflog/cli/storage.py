@@ -4,16 +4,16 @@ from contextlib import closing
 
 import click
 
-from reeflog.actors.clock import Clock
+from reeflog.base.clock import Clock
+from reeflog.base.errors import Refused
 from reeflog.cli.flags import Whole, db_option
 from reeflog.cli.output import conclude, report
-from reeflog.errors import Refused
 from reeflog.journal import retention
+from reeflog.journal.backup import backup as take_backup
 from reeflog.journal.database import open_to_read
-from reeflog.ops.backup import backup as take_backup
-from reeflog.ops.prune import prune as prune_to
-from reeflog.ops.restore import open_source
-from reeflog.ops.restore import restore as restore_from
+from reeflog.journal.restore import open_source
+from reeflog.journal.restore import restore as restore_from
+from reeflog.pipeline.prune.report import prune as prune_to
 
 
 @click.command()

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
+from reeflog.base.errors import Refused
 from reeflog.cli import tailing
 from reeflog.cli.flags import ADDRESS, db_option, together
-from reeflog.errors import Refused
-from reeflog.filters import Filter
 from reeflog.journal.reader import Reader, View
+from reeflog.messages.filters import Filter
 
 view_options = together(
     click.option("--settled", is_flag=True, help="Only finalized events, in chain order."),

@@ -9,10 +9,10 @@ from contextlib import contextmanager, nullcontext
 
 import click
 
-from reeflog.actors.signals import Signals
+from reeflog.base.signals import Signals
 from reeflog.cli.flags import COUNT, together
 from reeflog.cli.output import INCOMPLETE, note
-from reeflog.journal.cursor import CursorFile
+from reeflog.delivery.cursor import CursorFile
 from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Hold, Reader, Row, View
 
 LIMIT = 1000

@@ -12,10 +12,10 @@ import click
 from rich.console import Console
 from rich.live import Live
 
-from reeflog.actors.clock import Cadence, Clock
-from reeflog.actors.signals import Signals
+from reeflog.base.clock import Cadence, Clock
+from reeflog.base.errors import Refused
+from reeflog.base.signals import Signals
 from reeflog.cli.flags import db_option
-from reeflog.errors import Refused
 from reeflog.journal.database import open_to_read
 from reeflog.ops.dashboard import History, draw
 from reeflog.ops.facts import gather

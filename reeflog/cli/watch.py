@@ -8,18 +8,18 @@ from typing import Any
 import click
 import msgspec
 
-from reeflog.actors.signals import Signals
+from reeflog.base.errors import Refused
+from reeflog.base.settings import COUNT_MAX, Options, Settings, load_settings
+from reeflog.base.signals import Signals
+from reeflog.base.text import escape
 from reeflog.cli import daemon, tailing
 from reeflog.cli.flags import ADDRESS, COUNT, start_options
 from reeflog.cli.output import note
 from reeflog.cli.tail import view_of, view_options
-from reeflog.errors import Refused
+from reeflog.delivery.cursor import CursorFile
+from reeflog.delivery.webhooks.config import read_targets
 from reeflog.journal import database
-from reeflog.journal.cursor import CursorFile
 from reeflog.journal.reader import Channel, Reader, Row
-from reeflog.settings import COUNT_MAX, Options, Settings, load_settings
-from reeflog.text import escape
-from reeflog.webhooks.config import read_targets
 
 SUMMARY_MAX_CHARS = 60
 _START_FLAGS = (*Options.__struct_fields__, "path", "rpc", "ws", "grpc")

@@ -9,9 +9,10 @@ import click
 from reeflog.cli.flags import COUNT, db_option, together
 from reeflog.cli.output import conclude
 from reeflog.cli.parsing import Group
+from reeflog.delivery.webhooks import commands
+from reeflog.delivery.webhooks import report as reports
+from reeflog.delivery.webhooks.config import load_targets
 from reeflog.journal.database import open_to_read, storage_errors
-from reeflog.webhooks import commands, reports
-from reeflog.webhooks.config import load_targets
 
 config_options = together(
     db_option, click.option("--config", required=True, metavar="FILE", help="The targets, as JSON.")

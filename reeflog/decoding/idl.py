@@ -8,11 +8,11 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from reeflog.configfile import read_json
+from reeflog.base.configfile import read_json
+from reeflog.base.errors import Refused
+from reeflog.base.keys import is_address
 from reeflog.decoding.borsh import Read
 from reeflog.decoding.types import BadIdl, Definition, Types, refuse_repeats
-from reeflog.errors import Refused
-from reeflog.solana.keys import is_address
 
 IDL_MAX_BYTES = 8 * 2**20
 DISCRIMINATOR_MAX_BYTES = 32

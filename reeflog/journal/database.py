@@ -12,7 +12,7 @@ from typing import Any, Literal
 import apsw
 import zstandard
 
-from reeflog.errors import Refused, StorageError
+from reeflog.base.errors import Refused, StorageError
 
 APPLICATION_ID = int.from_bytes(b"reef")
 # The script at index N takes a journal from format N + 1 to format N + 2.

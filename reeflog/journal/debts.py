@@ -8,11 +8,11 @@ from typing import Literal
 
 import msgspec
 
-from reeflog.journal.coverage import Span
+from reeflog.base.packing import unpack
 from reeflog.journal.database import Database
+from reeflog.journal.proof.coverage import Span
 from reeflog.messages.findings import Enrichment
 from reeflog.messages.tasks import Claim, Named, Wanted
-from reeflog.packing import unpack
 
 FOREVER = 2**63 - 1
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from reeflog.errors import Refused, StorageError
+from reeflog.base.errors import Refused, StorageError
 
 _RETRY_S = 0.02
 

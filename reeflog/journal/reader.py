@@ -11,8 +11,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 
-from reeflog.errors import Refused
-from reeflog.filters import Filter
+from reeflog.base.errors import Refused
 from reeflog.journal.database import Database, Fact, open_to_read, storage_errors
 from reeflog.journal.rows import (
     COLUMNS,
@@ -21,6 +20,7 @@ from reeflog.journal.rows import (
     event_json,
     retraction_json,
 )
+from reeflog.messages.filters import Filter
 
 Channel = Literal["events", "settled", "reorgs"]
 

@@ -7,9 +7,11 @@ one number says where it now begins.
 from itertools import takewhile
 from typing import NamedTuple
 
-from reeflog.journal import coverage, deliveries, delivering, recent
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database, Fact
+from reeflog.journal.events import recent
+from reeflog.journal.proof import coverage
+from reeflog.journal.webhooks import deliveries, receipts
 from reeflog.messages.findings import Bookmark, Prune
 
 EVENTS_PER_STEP = 500
@@ -87,7 +89,7 @@ def prune(change: Change, limit: Prune) -> None:
     db.run(
         "DELETE FROM gaps WHERE last_slot <= ? AND closed_at IS NOT NULL", db.fact("pruned_slot")
     )
-    delivering.prune(db)
+    receipts.prune(db)
     change.tally["pruned"] += len(doomed)
 
 

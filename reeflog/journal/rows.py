@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
-from reeflog.packing import unpack
+from reeflog.base.packing import unpack
 
 _encode = msgspec.json.Encoder().encode
 _NULL = Raw(b"null")

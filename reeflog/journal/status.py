@@ -5,10 +5,11 @@ from typing import Any
 
 import msgspec
 
-from reeflog.journal import coverage, snapshot
-from reeflog.journal.coverage import LAST_SLOT, Span
+from reeflog.journal import snapshot
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
+from reeflog.journal.proof import coverage
+from reeflog.journal.proof.coverage import LAST_SLOT, Span
 
 OPEN_GAPS_SHOWN = 20
 

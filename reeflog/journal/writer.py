@@ -4,21 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from reeflog.events import emit
-from reeflog.journal import (
-    delivering,
-    gaps,
-    hearing,
-    identity,
-    listings,
-    payloads,
-    recent,
-    retention,
-    settling,
-    verdicts,
-)
+from reeflog.base.eventlog import emit
+from reeflog.journal import retention
 from reeflog.journal.change import Change, Listener
 from reeflog.journal.database import open_to_write, storage_errors
+from reeflog.journal.events import notifications, payloads, recent
+from reeflog.journal.proof import gaps, identity, listings, settling, verdicts
+from reeflog.journal.webhooks import receipts
 from reeflog.messages import findings as f
 
 
@@ -27,7 +19,7 @@ def _note(change: Change, note: f.Note) -> None:
 
 
 APPLY: dict[type, Callable[[Change, Any], None]] = {
-    f.Heard: hearing.apply,
+    f.Heard: notifications.apply,
     f.Probed: identity.probed,
     f.Watch: identity.watch,
     f.Unwatch: identity.unwatch,
@@ -49,12 +41,12 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     f.Prune: retention.prune,
     f.Bookmark: retention.bookmark,
     f.Note: _note,
-    f.Enrol: delivering.enrol,
-    f.Forget: delivering.forget,
-    f.Freeze: delivering.freeze,
-    f.Delivered: delivering.delivered,
-    f.Bounced: delivering.bounced,
-    f.Replayed: delivering.replayed,
+    f.Enrol: receipts.enrol,
+    f.Forget: receipts.forget,
+    f.Freeze: receipts.freeze,
+    f.Delivered: receipts.delivered,
+    f.Bounced: receipts.bounced,
+    f.Replayed: receipts.replayed,
 }
 
 # Only these can let the watermark advance or a gap close, so the hot paths skip looking.

@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from reeflog import urls
-from reeflog.filters import Filter
+from reeflog.base import urls
+from reeflog.messages.filters import Filter
 
 Kind = Literal["event", "reorg"]
 KINDS: tuple[Kind, ...] = ("reorg", "event")  # Retractions go first.

@@ -5,9 +5,9 @@ from typing import Literal
 
 import msgspec
 
+from reeflog.base.settings import Endpoint
 from reeflog.messages.findings import Finding, Tagged
 from reeflog.messages.tasks import Cost, Task, Walk
-from reeflog.settings import Endpoint
 from reeflog.solana.failures import Failure
 
 

@@ -1,1 +1,1 @@
-"""Looking after a running journal: health, metrics, backups and the relay."""
+"""Looking after a running journal: health, metrics, the event log and the demo."""

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from reeflog.journal.coverage import Span
+from reeflog.base.text import escape
+from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Snapshot
 from reeflog.ops.facts import Facts
 from reeflog.ops.health import Cause
 from reeflog.ops.words import duration, plural, size
-from reeflog.text import escape
 
 SAMPLES_KEPT = 400
 SAMPLE_AT_LEAST_EVERY_MS = 3000  # Normally there is one for each of the daemon's snapshots.

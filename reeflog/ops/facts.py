@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reeflog.journal import coverage, deliveries, snapshot, status
-from reeflog.journal.coverage import Span
+from reeflog.journal import snapshot, status
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
+from reeflog.journal.proof import coverage
+from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Snapshot
+from reeflog.journal.webhooks import deliveries
 
 REASONS_READ_MAX = 10_000  # Rows, so that a look costs the same however many are unavailable.
 

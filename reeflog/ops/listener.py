@@ -16,14 +16,14 @@ from typing import Any, NamedTuple
 
 from prometheus_client import Metric, generate_latest
 
-from reeflog.actors.clock import Clock
-from reeflog.errors import ReeflogError, Refused
-from reeflog.events import off_event, on_event
+from reeflog.base.clock import Clock
+from reeflog.base.errors import ReeflogError, Refused
+from reeflog.base.eventlog import off_event, on_event
+from reeflog.base.settings import parse_listen
+from reeflog.base.text import quote
 from reeflog.journal.database import open_to_read
 from reeflog.ops import health, metrics
 from reeflog.ops.facts import Facts, gather
-from reeflog.settings import parse_listen
-from reeflog.text import quote
 
 CLIENT_TIMEOUT_S = 5
 CLIENTS_MAX = 32

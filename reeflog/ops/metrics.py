@@ -8,7 +8,7 @@ from prometheus_client import Counter, Histogram, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from reeflog import __version__
-from reeflog.events import TERMINAL, TROUBLE
+from reeflog.base.eventlog import TERMINAL, TROUBLE
 from reeflog.journal.snapshot import Snapshot
 from reeflog.ops import health
 from reeflog.ops.facts import Facts

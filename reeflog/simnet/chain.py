@@ -14,7 +14,7 @@ from operator import attrgetter
 from types import EllipsisType
 from typing import Any, NamedTuple
 
-from reeflog.errors import Refused
+from reeflog.base.errors import Refused
 from reeflog.simnet import keys
 from reeflog.simnet.traffic import RENT_LAMPORTS, filler
 from reeflog.simnet.tx import Tx

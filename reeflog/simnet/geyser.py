@@ -10,12 +10,12 @@ from typing import Self
 
 import grpc
 
-from reeflog.errors import Refused
+from reeflog.base.errors import Refused
 from reeflog.simnet.node import Node
 from reeflog.simnet.protobuf import Encoder
 from reeflog.simnet.server import HOST
 from reeflog.simnet.tx import Tx
-from reeflog.yellowstone import geyser_pb2 as wire
+from reeflog.solana.yellowstone import geyser_pb2 as wire
 
 SUBSCRIBERS_MAX = 32
 PING_EVERY_S = 10

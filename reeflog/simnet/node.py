@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
-from reeflog.errors import Refused
+from reeflog.base.errors import Refused
 from reeflog.simnet.chain import Chain
 from reeflog.simnet.faults import Faults
 from reeflog.simnet.jsonrpc import Call, CallError, param, read_request, success

@@ -9,7 +9,7 @@ from typing import Any
 from based58 import b58decode
 
 from reeflog.simnet.tx import Json, Tx, Version
-from reeflog.yellowstone import geyser_pb2 as wire
+from reeflog.solana.yellowstone import geyser_pb2 as wire
 
 CACHED_MAX = 8192
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from reeflog.errors import Refused
+from reeflog.base.errors import Refused
 from reeflog.simnet import keys
 from reeflog.simnet.tx import Content, Json, Tx
 

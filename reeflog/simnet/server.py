@@ -12,7 +12,7 @@ from typing import Self
 
 from websockets.asyncio.server import serve
 
-from reeflog.errors import Refused
+from reeflog.base.errors import Refused
 from reeflog.simnet.node import Node, Response
 from reeflog.simnet.pubsub import PubSub
 

@@ -10,7 +10,7 @@ from functools import cache
 from types import EllipsisType
 from typing import Any, NamedTuple
 
-from reeflog.errors import Refused
+from reeflog.base.errors import Refused
 from reeflog.simnet.keys import (
     ADDRESS_BYTES,
     PROGRAM,

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 import msgspec
 
-from reeflog.errors import ReeflogError
+from reeflog.base.errors import ReeflogError
 
 
 class Reason(StrEnum):

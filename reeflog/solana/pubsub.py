@@ -10,8 +10,8 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.frames import CloseCode
 
+from reeflog.base.keys import is_signature
 from reeflog.solana.failures import StreamError
-from reeflog.solana.keys import is_signature
 from reeflog.solana.replies import Context
 from reeflog.solana.transaction import Slot, check_err
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from reeflog.http import NoReply, Reply
-from reeflog.settings import Endpoint
+from reeflog.base.http import NoReply, Reply
+from reeflog.base.keys import is_signature
+from reeflog.base.settings import Endpoint
 from reeflog.solana import replies
 from reeflog.solana.failures import Failure, Reason, RpcError, classify
-from reeflog.solana.keys import is_signature
 from reeflog.solana.transaction import Slot, Transaction
 
 REPLY_MAX_BYTES = 64 * 2**20

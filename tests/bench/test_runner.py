@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from bench.__main__ import main, row_of
 from bench.measure import Absolute, Excess, Figure, Ratio
-from tests import recorded
+from tests.support import recorded
 
 
 def run_quickly(name, recording, directory):

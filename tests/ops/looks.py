@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from reeflog.journal.coverage import Span
+from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Backlog, EndpointView, Snapshot, StreamView, WorkerView
 from reeflog.ops.facts import Disk, Facts, Unavailable
 from reeflog.simnet import PROGRAM

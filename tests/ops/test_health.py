@@ -4,11 +4,10 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from reeflog.actors.clock import Clock
-from reeflog.actors.engine import Engine
-from reeflog.actors.stopwatches import TIPS_KEPT, Flapping, Lasting, ProofLag
-from reeflog.journal.coverage import Span
+from reeflog.base.clock import Clock
+from reeflog.base.settings import load_settings
 from reeflog.journal.locks import daemon_lock
+from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Backlog, Oldest
 from reeflog.journal.snapshot import read as read_snapshot
 from reeflog.messages import findings
@@ -16,10 +15,11 @@ from reeflog.messages.findings import Fetched, GiveUp, Miss, Note, Probed, Strea
 from reeflog.messages.wire import Heartbeat, Role, StreamState
 from reeflog.ops import health
 from reeflog.ops.facts import Disk, Target, Unavailable, Unreachable, gather
-from reeflog.settings import load_settings
-from tests.consumers.journals import ORIGIN, RAYDIUM, Journal, notified
+from reeflog.runtime.engine import Engine
+from reeflog.runtime.stopwatches import TIPS_KEPT, Flapping, Lasting, ProofLag
 from tests.ops.looks import GIB, NOW, endpoint, facts, seen, snapshot, stream
-from tests.stack import run
+from tests.support.journals import ORIGIN, RAYDIUM, Journal, notified
+from tests.support.stack import run
 
 LIMITED = {"benched": "rate_limited", "last_error": "rate_limited: HTTP 429"}
 DOWN = {"live": False, "reason": "stalled", "detail": "nothing for 30 s"}

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from reeflog import eventlog
-from reeflog.events import TROUBLE, emit
+from reeflog.base.eventlog import TROUBLE, emit
 from reeflog.messages.findings import Note
-from reeflog.ops import logfile
-from reeflog.ops.logfile import LogReader
-from tests.consumers.journals import Journal
-from tests.stack import REEFLOG, run
+from reeflog.ops import logreader
+from reeflog.ops.logreader import LogReader
+from reeflog.runtime import logfile
+from tests.support.journals import Journal
+from tests.support.stack import REEFLOG, run
 
 LINES = [
     "2026-03-01T09:00:00.000Z [event] task.dispatched task=audit id=e-1 worker=w",
@@ -33,7 +33,7 @@ def path(tmp_path):
 
 @pytest.fixture
 def small_files(monkeypatch):
-    monkeypatch.setattr(eventlog, "ROTATE_AT_BYTES", 500)
+    monkeypatch.setattr(logfile, "ROTATE_AT_BYTES", 500)
 
 
 def append(path, data):
@@ -80,7 +80,7 @@ def test_filters_reach_into_rotated_files(path, flags, shown):
 
 
 def test_json_gives_back_what_was_emitted(path):
-    with eventlog.writing_to(path):
+    with logfile.writing_to(path):
         emit("task.failed", reason="unknown", detail=HOSTILE, empty="", count=3)
     [row] = run("log", "--event-log", path, "--json").rows
     assert row["fields"] == {"reason": "unknown", "detail": HOSTILE, "empty": "", "count": "3"}
@@ -124,7 +124,7 @@ def test_a_directory_is_refused(tmp_path):
 
 
 def test_a_reader_several_rotations_behind_misses_nothing(path, small_files):
-    with reader(path) as log, eventlog.writing_to(path):
+    with reader(path) as log, logfile.writing_to(path):
         first = 0
         for count in (3, 1, 40, 0, 9, 45):  # A file takes ten lines.
             write(range(first, first + count))
@@ -140,7 +140,7 @@ def test_it_keeps_its_place_while_files_rotate_under_it(path, small_files):
         write(n for n in range(1500) if room.acquire(timeout=60))
 
     read = []
-    with eventlog.writing_to(path), reader(path) as log:
+    with logfile.writing_to(path), reader(path) as log:
         writer = threading.Thread(target=write_all, daemon=True)
         writer.start()
         while writer.is_alive():
@@ -153,7 +153,7 @@ def test_it_keeps_its_place_while_files_rotate_under_it(path, small_files):
 
 def test_lines_rotated_out_of_existence_are_reported(path, small_files):
     losses = []
-    with eventlog.writing_to(path), reader(path, lambda: losses.append(1)) as log:
+    with logfile.writing_to(path), reader(path, lambda: losses.append(1)) as log:
         write(range(200))
         read = numbers(log.read())
     assert losses == [1]
@@ -171,8 +171,8 @@ def test_half_a_line_waits_for_its_end(path):
 
 
 def test_the_newest_lines_are_whole_across_blocks(path, monkeypatch):
-    monkeypatch.setattr(logfile, "LINE_MAX_BYTES", 128)
-    with eventlog.writing_to(path):
+    monkeypatch.setattr(logreader, "LINE_MAX_BYTES", 128)
+    with logfile.writing_to(path):
         write(range(50))
     with reader(path) as log:
         assert numbers(log.last(99, bool)) == list(range(50))
@@ -196,7 +196,7 @@ def test_it_follows_in_colour_on_a_terminal(path, small_files, monkeypatch):
     command = [*REEFLOG, "log", "--event-log", path, "--follow"]
     with (
         os.fdopen(ours, "rb") as terminal,
-        eventlog.writing_to(path),
+        logfile.writing_to(path),
         subprocess.Popen(command, stdout=theirs) as process,
     ):
         os.close(theirs)

@@ -18,8 +18,8 @@ from reeflog.journal.locks import daemon_lock
 from reeflog.ops import health
 from reeflog.ops.listener import CLIENTS_MAX, serving
 from reeflog.ops.metrics import REASONS_MAX, EventMetrics
-from tests.consumers.journals import Journal
-from tests.stack import Stack, run_process
+from tests.support.journals import Journal
+from tests.support.stack import Stack, run_process
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 SECRET = "s3cr3t-0123456789abcdef"

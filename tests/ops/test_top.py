@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 from rich.cells import cell_len
 
-from reeflog.journal.coverage import Span
+from reeflog.journal.proof.coverage import Span
 from reeflog.ops.dashboard import CALLS, History, draw, slot_bar, sparkline
 from reeflog.ops.facts import Target
 from reeflog.ops.health import judge
-from tests.consumers.journals import Journal
 from tests.ops.looks import NOW, endpoint, facts, seen, snapshot
-from tests.stack import REEFLOG, run
+from tests.support.journals import Journal
+from tests.support.stack import REEFLOG, run
 
 
 def screen(look, width=80, height=24, history=None):

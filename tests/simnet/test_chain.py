@@ -1,9 +1,9 @@
 import pytest
 
-from reeflog.errors import Refused
+from reeflog.base.errors import Refused
 from reeflog.simnet import PROGRAM, Chain, Ticker, Traffic, address
 from tests.simnet.support import land
-from tests.waiting import until
+from tests.support.waiting import until
 
 
 def listen(chain):

@@ -7,11 +7,11 @@ from http.client import HTTPConnection
 
 import pytest
 
+from reeflog.base.errors import Refused
 from reeflog.cli.simnet import simnet
-from reeflog.errors import Refused
 from reeflog.simnet import PROGRAM, address
 from tests.simnet.support import request
-from tests.waiting import until
+from tests.support.waiting import until
 
 COMMAND = [sys.executable, "-m", "reeflog", "simnet", "--port", "0", "--slot-ms", "5"]
 

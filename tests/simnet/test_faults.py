@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from reeflog.errors import Refused
+from reeflog.base.errors import Refused
 from reeflog.simnet import PROGRAM, Faults, Node, address
 from tests.simnet.support import (
     WHOLE,

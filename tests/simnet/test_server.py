@@ -7,10 +7,10 @@ from solders.rpc import responses
 from websockets.exceptions import ConnectionClosedError, ConnectionClosedOK
 from websockets.sync.client import connect
 
-from reeflog.errors import Refused
+from reeflog.base.errors import Refused
 from reeflog.simnet import PROGRAM, Server, address
 from tests.simnet.support import land, request
-from tests.waiting import until
+from tests.support.waiting import until
 
 WAIT_S = 60
 LOGS = "logsSubscribe", {"mentions": [PROGRAM]}, {"commitment": "confirmed"}

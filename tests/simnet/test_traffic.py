@@ -4,9 +4,9 @@ import json
 import pytest
 from solders.signature import Signature
 
-from reeflog.errors import Refused
+from reeflog.base.errors import Refused
 from reeflog.simnet import PROGRAM, Replay, Ticker, address, load_recorded
-from tests import recorded
+from tests.support import recorded
 
 
 def test_made_up_transactions_balance_and_their_logs_nest(traffic):

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 
-from reeflog.events import TERMINAL
+from reeflog.base.eventlog import TERMINAL
 
 
 class Referee:

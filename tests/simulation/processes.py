@@ -5,15 +5,15 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import count
 
-from reeflog.actors.mail import HEARTBEAT_S, JOURNAL
-from reeflog.http import NoReply, Reply
-from reeflog.ingest.outbox import Outbox
-from reeflog.ingest.pulse import WARM_UP_SLOTS
-from reeflog.jobs import copies
-from reeflog.jobs.run import run
+from reeflog.base.http import NoReply, Reply
+from reeflog.base.keys import is_signature
 from reeflog.messages import wire
+from reeflog.pipeline import records
+from reeflog.pipeline.ingest.outbox import Outbox
+from reeflog.pipeline.ingest.stalls import WARM_UP_SLOTS
+from reeflog.pipeline.run import run
+from reeflog.runtime.sockets import HEARTBEAT_S, JOURNAL
 from reeflog.simnet import Node
-from reeflog.solana.keys import is_signature
 from reeflog.solana.rpc import Rpc
 
 
@@ -167,4 +167,6 @@ class Ingestor(Process):
 
     def _take(self, source, address, slot, signature, err, logs):
         if is_signature(signature):
-            self._outbox.add(source, copies.of_notification(signature, slot, err, logs, (address,)))
+            self._outbox.add(
+                source, records.of_notification(signature, slot, err, logs, (address,))
+            )

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from reeflog.actors import staging
+from reeflog.runtime import staging
 from tests.simulation.chaos import play
 
 

@@ -4,17 +4,17 @@ import json
 import random
 from itertools import count
 
-from reeflog.actors.engine import Engine
-from reeflog.actors.mail import JOURNAL
-from reeflog.events import off_event, on_event
+from reeflog.base.eventlog import off_event, on_event
+from reeflog.base.settings import Endpoint, Settings
 from reeflog.journal import status
 from reeflog.journal.database import create
 from reeflog.journal.reader import Reader, View
 from reeflog.journal.writer import Writer
 from reeflog.messages.wire import Role, Submit
-from reeflog.passes.lanes import lanes_for
-from reeflog.settings import Endpoint, Settings
+from reeflog.runtime.engine import Engine
+from reeflog.runtime.sockets import JOURNAL
 from reeflog.simnet import PROGRAM, Chain, Traffic
+from reeflog.stages import lanes_for
 from tests.simulation.invariants import Referee
 from tests.simulation.processes import FakeClock, Ingestor, Network, Provider, Worker
 

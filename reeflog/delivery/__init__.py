@@ -1,0 +1,1 @@
+"""One feed, and the ways of delivering it."""

@@ -1,0 +1,1 @@
+"""The events themselves: appending them, finding them, and filling in their content."""

@@ -1,0 +1,211 @@
+"""Setting a listing of the finalized index beside the journal.
+
+What agrees is sealed, what only the listing has waits for its payload, and what only the journal
+has becomes a suspect.
+"""
+
+import json
+from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
+
+from reeflog.journal.change import Change
+from reeflog.journal.database import Database
+from reeflog.journal.events import appending, recent
+from reeflog.journal.events.recent import Held
+from reeflog.journal.proof import coverage, gaps, suspects, waiting
+from reeflog.journal.proof.coverage import LAST_SLOT, Span
+from reeflog.messages.findings import Entry, Excerpt, Listed, Receded, same_err
+
+
+def apply(change: Change, listed: Listed) -> None:
+    db = change.db
+    floor = coverage.floors(db).get(listed.address)
+    span = Span(max(listed.first_slot, coverage.first_kept_slot(db)), listed.last_slot)
+    if floor is None or span.first > span.last:
+        return
+    entries = [entry for entry in listed.entries if entry.slot >= span.first]
+    disputed = _disputed_slots(db, listed.address, span, entries)
+    news = [entry for entry in entries if entry.slot in disputed]
+    unlisted = _held(db, listed.address, disputed)
+
+    agreed, missing = [], []
+    for rank, entry in ranked(news):
+        key = (entry.slot, entry.signature)
+        held = unlisted.pop(key, None) or recent.at(db, *key)
+        if held and same_err(held.err, entry.err):
+            agreed.append((held, entry, rank))
+        else:
+            missing.append((entry, rank))
+
+    _count_socket_misses(change, listed.address, span, news)
+    _seal(change, listed.address, agreed)
+    _await(change, listed, span, missing)
+    for held in unlisted.values():
+        suspects.left_out(change, held.seq, listed.address, span, listed.endpoint)
+    _try_unlisted_waiters(change, listed, span)
+    _prove(change, listed, Span(max(span.first, floor), listed.proves_through))
+    change.tally["listed"] += len(entries)
+
+
+def seal_ahead(change: Change, excerpt: Excerpt) -> None:
+    """Do the costly part of `apply` early. What does not agree is left for the whole listing."""
+    if excerpt.address not in change.db.watched():
+        return
+    events = recent.find(change.db, [entry.signature for _, entry in excerpt.ranked])
+    agreed = [
+        (held, entry, rank)
+        for rank, entry in excerpt.ranked
+        if (held := events.get(entry.signature))
+        and held.slot == entry.slot
+        and same_err(held.err, entry.err)
+    ]
+    span = Span(excerpt.ranked[0][1].slot, excerpt.ranked[-1][1].slot)
+    _count_socket_misses(change, excerpt.address, span, [entry for _, entry, _ in agreed])
+    _seal(change, excerpt.address, agreed)
+
+
+def receded(change: Change, found: Receded) -> None:
+    """The proofs stand, but are owed a listing in case their slots are used again."""
+    db = change.db
+    start = max(found.first_slot, coverage.first_kept_slot(db))
+    for address in db.watched():
+        rows = db.rows("SELECT first_slot, last_slot FROM relistings WHERE address = ?", address)
+        owed_already = [Span(*row) for row in rows]
+        for first, last in coverage.proven(db, address, Span(start, LAST_SLOT)):
+            parts = coverage.subtract(Span(max(first, start), last), owed_already)
+            db.executemany(
+                "INSERT INTO relistings VALUES (?, ?, ?, '', ?)",
+                [(address, *part, change.now_ms) for part in parts],
+            )
+
+
+def _disputed_slots(db: Database, address: str, span: Span, entries: list[Entry]) -> set[int]:
+    """All but those whose events are already sealed exactly as listed."""
+    stored = db.rows(
+        """SELECT slot, signature, err, tx_index, listed_rank, seal IN ('finalized', 'error')
+           FROM events WHERE slot BETWEEN ? AND ? AND reorg_id = 0 AND instr(addresses, ?)""",
+        *span,
+        f'"{address}"',
+    )
+    listed = {(e.slot, e.signature, e.err, e.tx_index, rank, 1) for rank, e in ranked(entries)}
+    return {slot for slot, *_ in listed.symmetric_difference(stored)}
+
+
+def _held(db: Database, address: str, slots: set[int]) -> dict[tuple[int, str], Held]:
+    rows = db.rows(
+        f"""SELECT {recent.HELD_COLUMNS} FROM events
+            WHERE slot IN (SELECT value FROM json_each(?)) AND reorg_id = 0
+                AND instr(addresses, ?)""",
+        json.dumps(list(slots)),
+        f'"{address}"',
+    )
+    return {(held.slot, held.signature): held for held in map(Held._make, rows)}
+
+
+def ranked(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
+    for _, of_slot in groupby(entries, attrgetter("slot")):
+        yield from enumerate(of_slot)
+
+
+def _seal(change: Change, address: str, agreed: list[tuple[Held, Entry, int]]) -> None:
+    change.db.executemany(
+        """UPDATE events SET seal = ?, tx_index = ?, listed_rank = ?, addresses = ?4
+           WHERE seq = ? AND (position IS NULL OR addresses != ?4)""",
+        [
+            (
+                appending.final_seal(held.err),
+                entry.tx_index,
+                rank,
+                appending.with_addresses(held.addresses, [address]),
+                held.seq,
+            )
+            for held, entry, rank in agreed
+        ],
+    )
+    change.tally["seal_promoted"] += sum(not held.sealed for held, _, _ in agreed)
+
+
+def _await(change: Change, listed: Listed, span: Span, missing: list[tuple[Entry, int]]) -> None:
+    if not missing:
+        return
+    db = change.db
+    outages = [] if listed.at_once else gaps.outages(db, span)
+    proven = coverage.proven(db, listed.address, span)
+    holes, overlooked = [], []
+    for entry, rank in missing:
+        source = "backfill" if _within(entry.slot, outages) else "repair"
+        is_news = waiting.add(change, entry, rank, listed.address, source)
+        if listed.at_once and (copy := waiting.find(db, entry.slot, entry.signature)):
+            waiting.admit(change, copy)
+        elif waiting.is_contested(db, entry.slot, entry.signature):
+            continue  # The socket did deliver it, in another form.
+        if is_news and source == "repair":
+            holes.append(entry.slot)
+        if is_news and _within(entry.slot, proven):
+            overlooked.append(entry.slot)
+    change.tally["found_missing"] += len(missing)
+    if holes:
+        gaps.note_hole(change, span, holes[0])
+    if overlooked:
+        change.announce(
+            "endpoint.unsound",
+            endpoint=coverage.first_lister(db, listed.address, overlooked[0]),
+            slots=str(Span(overlooked[0], overlooked[-1])),
+            left_out=len(overlooked),
+            found_by=listed.endpoint,
+        )
+
+
+def _try_unlisted_waiters(change: Change, listed: Listed, span: Span) -> None:
+    """A signature that cannot be fetched and is no longer listed would otherwise wait for ever."""
+    db = change.db
+    unfetched = db.rows(
+        """SELECT slot, signature FROM waiting
+           WHERE slot BETWEEN ? AND ? AND attempts > 0 AND instr(addresses, ?)""",
+        *span,
+        f'"{listed.address}"',
+    )
+    for key in sorted(set(unfetched) - {(e.slot, e.signature) for e in listed.entries}):
+        if (copy := waiting.find(db, *key)) and (seq := waiting.admit(change, copy)):
+            suspects.left_out(change, seq, listed.address, span, listed.endpoint)
+
+
+def _count_socket_misses(change: Change, address: str, span: Span, entries: list[Entry]) -> None:
+    if not (change.listeners and entries):
+        return
+    first_time = coverage.owed(change.db, address, span)
+    counted = set(  # By the listing of another address.
+        change.db.column(
+            """SELECT signature FROM waiting WHERE slot BETWEEN ?1 AND ?2 UNION ALL
+               SELECT signature FROM events
+                   WHERE slot BETWEEN ?1 AND ?2 AND listed_rank IS NOT NULL""",
+            *span,
+        )
+    )
+    fresh = [e for e in entries if _within(e.slot, first_time) and e.signature not in counted]
+    heard = recent.heard(change.db, [entry.signature for entry in fresh])
+    for name, listener in change.listeners.items():
+        change.tally[f"missed.{name}"] += sum(
+            entry.slot > listener.since_slot and not heard.get(entry.signature, 0) & listener.bit
+            for entry in fresh
+        )
+
+
+def _prove(change: Change, listed: Listed, span: Span) -> None:
+    if span.first > span.last:
+        return
+    db = change.db
+    first_time = coverage.owed(db, listed.address, span)
+    if listed.again:
+        coverage.cut(db, "relistings", listed.address, span)
+        coverage.cut(db, "unsound", listed.address, span)
+    db.executemany(
+        "INSERT INTO relistings VALUES (?, ?, ?, ?, ?)",
+        [(listed.address, *part, listed.endpoint, change.now_ms) for part in first_time],
+    )
+    coverage.prove(db, listed.address, span)
+
+
+def _within(slot: int, spans: list[Span]) -> bool:
+    return any(first <= slot <= last for first, last in spans)

@@ -1,0 +1,169 @@
+"""Sealing an event, or taking it back."""
+
+import json
+
+from msgspec.structs import replace
+
+from reeflog.journal.change import Change
+from reeflog.journal.events import appending, payloads, recent
+from reeflog.journal.events.recent import Held
+from reeflog.journal.proof import coverage, suspects, waiting
+from reeflog.journal.proof.coverage import LAST_SLOT, Span
+from reeflog.messages.findings import Checked, Copy, Falls, Stands, Undecided
+
+# After this many look-ups, a sealed event that no endpoint keeps is left in peace.
+PRUNED_TRIES = 5
+
+
+def checked(change: Change, found: Checked) -> None:
+    for seq in found.finalized:
+        stands(change, Stands(seq))
+    for seq in found.doubted + found.denied:
+        suspects.doubt(change.db, seq)
+    for seq in found.denied:
+        _mark_missing(change, seq)
+    for seq in found.confirmed:
+        change.db.run(
+            "UPDATE events SET seal = 'confirmed' WHERE seq = ? AND seal = 'missing'", seq
+        )
+
+
+def stands(change: Change, verdict: Stands) -> None:
+    db = change.db
+    held = recent.by_seq(db, verdict.seq)
+    if held is None:
+        return
+    if not held.sealed:
+        db.run("UPDATE events SET seal = ? WHERE seq = ?", appending.final_seal(held.err), held.seq)
+        change.tally["seal_promoted"] += 1
+    suspicion = db.row(
+        "DELETE FROM suspects WHERE seq = ? RETURNING address, first_slot, last_slot, endpoint",
+        held.seq,
+    )
+    if suspicion is None:
+        return
+    address, first, last, endpoint = suspicion
+    if verdict.addresses and address not in verdict.addresses:
+        # The listing was right: the socket matched the event to an address that it lacks.
+        addresses = appending.address_list(verdict.addresses)
+        db.run("UPDATE events SET addresses = ? WHERE seq = ?", addresses, held.seq)
+    elif address and coverage.proven(db, address, Span(held.slot, held.slot)):
+        coverage.discredit(db, address, Span(first, last), endpoint)
+        change.announce(
+            "endpoint.unsound", endpoint=endpoint, slots=str(Span(first, last)), seq=held.seq
+        )
+        change.tally[f"unsound.{endpoint}"] += 1
+    for key in db.rows("SELECT slot, signature FROM waiting WHERE rival = ?", held.seq):
+        waiting.distrust(db, *key)
+
+
+def undecided(change: Change, verdict: Undecided) -> None:
+    db = change.db
+    held = recent.by_seq(db, verdict.seq)
+    suspicion = db.row("SELECT attempts, address FROM suspects WHERE seq = ?", verdict.seq)
+    if held is None or suspicion is None:
+        return
+    attempts, left_out_by = suspicion
+    if verdict.pruned and held.sealed and not left_out_by and attempts >= PRUNED_TRIES:
+        db.run("DELETE FROM suspects WHERE seq = ?", held.seq)
+        return
+    if verdict.denied:
+        _mark_missing(change, held.seq)
+    db.run(
+        "UPDATE suspects SET attempts = ?, retry_at = ?, detail = ? WHERE seq = ?",
+        attempts + 1,
+        change.retry_at(attempts),
+        verdict.detail,
+        held.seq,
+    )
+
+
+def falls(change: Change, verdict: Falls) -> None:
+    """Retract an event and, in the same commit, append the true one."""
+    db = change.db
+    held = recent.by_seq(db, verdict.seq)
+    if held is None:
+        return
+    truth = verdict.truth
+    rolled_back = held.sealed and not (truth and truth.matches(held.slot, held.err))
+    reason = "rollback" if rolled_back else verdict.reason
+    reorg_id = db.add_to_counter("reorg_id", 1)
+    payloads.write_off(change, held.seq, "unavailable", "the event was retracted")
+    db.run("UPDATE events SET seal = 'reverted', reorg_id = ? WHERE seq = ?", reorg_id, held.seq)
+    db.run("DELETE FROM suspects WHERE seq = ?", held.seq)
+    db.run("UPDATE waiting SET rival = NULL WHERE rival = ?", held.seq)
+    recent.forget(db, "seq = ?", held.seq)
+    if rolled_back:
+        _roll_back(change, held)
+    elif truth is None:
+        db.set_fact("finalized_slot", max(db.fact("finalized_slot"), held.slot))
+    replaced_by = _replace(change, held, truth) if truth else None
+    db.run(
+        "INSERT INTO retractions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        reorg_id,
+        held.seq,
+        held.signature,
+        held.slot,
+        reason,
+        replaced_by,
+        change.now_ms,
+        verdict.endpoint,
+        verdict.detail,
+    )
+    change.tally["reorg_reverted"] += 1
+    change.announce(
+        "event.retracted",
+        seq=held.seq,
+        signature=held.signature,
+        slot=held.slot,
+        reason=reason,
+        replaced_by=replaced_by,
+    )
+
+
+def _replace(change: Change, old: Held, truth: Copy) -> int | None:
+    db = change.db
+    standing = recent.at(db, truth.slot, truth.signature)
+    if standing := standing or recent.find(db, [truth.signature]).get(truth.signature):
+        return standing.seq
+    if not truth.whole:  # Its accounts are unknown, but one signature signs one message.
+        truth = replace(truth, addresses=tuple(json.loads(old.addresses)))
+    if not truth.addresses or truth.slot < coverage.first_kept_slot(db):
+        return None
+    source, rank = waiting.remove(db, truth.slot, truth.signature)
+    return appending.append(
+        change, [appending.NewEvent(truth, source, appending.final_seal(truth.err), rank, old.seq)]
+    )
+
+
+def _roll_back(change: Change, undone: Held) -> None:
+    """Finalized blocks were undone, so nothing above the last event that may stand is proven.
+
+    That event goes on trial in its turn, which finds the bottom of a rollback of any depth.
+    Events above it are left out of the new listings, and so are tried too.
+    """
+    db = change.db
+    below = db.row(
+        """SELECT seq, slot FROM events INDEXED BY events_by_slot
+           WHERE slot < ? AND seq < ? AND seal IN ('finalized', 'error')
+           ORDER BY slot DESC LIMIT 1""",
+        undone.slot,
+        undone.seq,  # A later arrival may be of the new chain, and says nothing of the old.
+    )
+    first = max(db.fact("origin_slot"), coverage.first_kept_slot(db))
+    if below:
+        suspects.doubt(db, below[0])
+        # Its trial speaks for the slots up to here, so the watermark waits for the verdict.
+        db.run("UPDATE suspects SET last_slot = ? WHERE seq = ?", undone.slot, below[0])
+        first = max(first, below[1] + 1)
+    for address in db.watched():
+        coverage.void(db, address, Span(first, LAST_SLOT))
+    db.run("DELETE FROM waiting WHERE slot >= ?", first)
+    if first <= db.fact("complete_through_slot"):
+        db.set_fact("complete_through_slot", first - 1)
+        change.announce("proof.voided", from_slot=first)
+    change.tally["rollbacks"] += 1
+
+
+def _mark_missing(change: Change, seq: int) -> None:
+    change.db.run("UPDATE events SET seal = 'missing' WHERE seq = ? AND seal = 'confirmed'", seq)

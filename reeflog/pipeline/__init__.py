@@ -1,0 +1,1 @@
+"""The stages. Each plans its tasks in the journal process, and works on them in a worker."""

@@ -1,0 +1,1 @@
+"""The audit: proving slots complete against the finalized chain."""

@@ -1,0 +1,1 @@
+"""Hydration: fetching the logs, envelopes and accounts that events are owed."""

@@ -1,0 +1,196 @@
+"""Handing the hydrators what is owed: payloads first, then old history, envelopes and accounts."""
+
+from collections import Counter, deque
+from collections.abc import Callable
+
+from reeflog.base.clock import Cadence
+from reeflog.base.eventlog import emit
+from reeflog.journal import debts
+from reeflog.journal.proof import gaps
+from reeflog.journal.proof.coverage import LAST_SLOT, Span
+from reeflog.messages.findings import Enrichment, Fetched
+from reeflog.messages.tasks import Enrich, Hydrate, Wanted, next_hydration, pool
+from reeflog.messages.wire import Outcome, Role
+from reeflog.runtime.budget import ALL_METHODS
+from reeflog.runtime.endpoints import Node
+from reeflog.runtime.planner import Attempts, Context, Ending, Job, Lane, Watch, failed
+from reeflog.solana.failures import Failure, Reason
+
+QUEUE_MIN = 64
+QUEUE_MAX = 5000
+QUEUE_FRESH_S = 2.0
+CALLS_PER_TASK_MAX = 4
+RECENT_SLOTS = 2000
+WRITE_OFF_AT_ATTEMPTS = 3
+CRASH_REST_S = 5.0  # A job that raised would only raise again.
+GRPC_GRACE_MS = 3000  # A socket's event gets this long for its gRPC copy to bring the envelope.
+
+POOL_FOR_S = 0.5
+ENRICH_EVENTS_MAX = 100
+ENRICH_CALLS_MAX = 4
+ENRICH_TASKS_MAX = 16
+
+Owed = Callable[[int, int], list[Wanted]]  # Takes the time and a limit.
+
+
+class Hydrating(Lane):
+    role = Role.HYDRATOR
+
+    def __init__(self, context: Context, claimed: set[str], owed: Owed, background: bool) -> None:
+        super().__init__(context)
+        self.background = background
+        self._claimed = claimed  # Queued or in flight in any lane, so none is fetched twice.
+        self._owed = owed
+        self._watch = Watch(context)
+        self._queue: deque[Wanted] = deque()
+        self._resting: deque[tuple[float, Job]] = deque()
+        self._read_at = float("-inf")
+        self._size = min(max(context.settings.payload_limit, QUEUE_MIN), QUEUE_MAX)
+
+    def next_job(self) -> Job | None:
+        self._refill()
+        if not self._queue:
+            return None
+        endpoints, threshold = self.context.endpoints, self.context.settings.block_threshold
+        first = self._queue[0]
+        cost = next_hydration(self._queue, 1, threshold).cost()
+        node = endpoints.choose(cost, endpoints.lacking(first.slot), turn=first.attempts)
+        if node is None:
+            return None
+        first_kept = endpoints.first_kept() if first.attempts >= WRITE_OFF_AT_ATTEMPTS else 0
+        task = next_hydration(self._queue, self._task_size(node), threshold, first_kept)
+        for wanted in task.wanted:
+            self._queue.remove(wanted)
+        return Job(task, [node], task.wanted)
+
+    def tick(self) -> None:
+        while self._resting and self._resting[0][0] <= self.context.clock.now():
+            self._release(self._resting.popleft()[1])
+
+    def closed(self, job: Job, outcome: Outcome) -> None:
+        if not outcome.finding and outcome.failure and outcome.failure.reason == Reason.UNKNOWN:
+            self._resting.append((self.context.clock.now() + CRASH_REST_S, job))
+        else:
+            self._release(job)
+
+    def ending(self, job: Job, outcome: Outcome, tally: Counter[str]) -> Ending:
+        fetched = outcome.finding
+        if outcome.failure or tally["hydrated"] or not isinstance(fetched, Fetched):
+            return super().ending(job, outcome, tally)
+        if not fetched.misses:
+            return Ending("task.skipped", {"reason": "nothing_owed"})
+        miss = fetched.misses[0]
+        if miss.state in ("invalid", "unavailable"):
+            return Ending("task.aborted", {"reason": miss.state, "detail": miss.reason})
+        reason = "not_found" if miss.state == "owed" else miss.state
+        return failed(Failure(reason, miss.reason, job.nodes[0].name))
+
+    def _release(self, job: Job) -> None:
+        self._claimed.difference_update(wanted.signature for wanted in job.subject)
+
+    def _refill(self) -> None:
+        clock = self.context.clock
+        if self._queue and clock.now() < self._read_at + QUEUE_FRESH_S:
+            return
+        if not (self._queue or self._watch.is_stale()):
+            return
+        self._claimed.difference_update(wanted.signature for wanted in self._queue)
+        limit = self._size + len(self._claimed)
+        owed = self._owed(clock.wall_ms(), limit)
+        if len(owed) == limit and self.context.settings.block_threshold:
+            # The last slot may be cut short, and its block would then be fetched twice.
+            owed = [wanted for wanted in owed if wanted.slot != owed[-1].slot] or owed
+        unclaimed = {each.signature: each for each in owed if each.signature not in self._claimed}
+        self._claimed.update(unclaimed)
+        self._queue, self._read_at = deque(unclaimed.values()), clock.now()
+        if self._queue:
+            emit("task.discovered", task=Hydrate.kind, count=len(self._queue))
+
+    def _task_size(self, node: Node) -> int:
+        """Single calls while few are owed, so that one slow answer delays no other."""
+        size = max(node.endpoint.batch, min(len(self._queue) // QUEUE_MIN, CALLS_PER_TASK_MAX))
+        now = self.context.clock.now()
+        limits = (node.budget.limit(method, now) for method in (ALL_METHODS, "getTransaction"))
+        return max(1, min([size, *(int(limit) for limit in limits if limit)]))
+
+
+class Enriching(Lane):
+    role = Role.HYDRATOR
+    background = True
+
+    def __init__(self, context: Context, what: Enrichment) -> None:
+        super().__init__(context)
+        self._what: Enrichment = what
+        self._cadence = Cadence(context.clock, POOL_FOR_S)
+        self._attempts = Attempts()
+        self._claimed: set[int] = set()
+        self._tasks_out = 0
+
+    def next_job(self) -> Job | None:
+        context, per_call = self.context, self.context.settings.accounts_batch
+        if self._tasks_out >= ENRICH_TASKS_MAX or self._attempts.is_resting(context):
+            return None
+        node = context.endpoints.choose({"getMultipleAccounts": 1}, self._attempts.avoid)
+        if node is None or not (self._cadence.fires() or context.last_round):
+            return None
+        owed = debts.enrichments(context.db, self._what, ENRICH_EVENTS_MAX, but=self._claimed)
+        if not owed:
+            self._attempts.avoid.clear()
+            return None
+        events = pool(owed, per_call * ENRICH_CALLS_MAX)
+        if len(events) < len(owed) or len(owed) == ENRICH_EVENTS_MAX:
+            self._cadence.hurry()
+        emit("task.discovered", task=Enrich.kind, what=self._what, count=len(owed))
+        self._claimed.update(event.seq for event in events)
+        self._tasks_out += 1
+        return Job(Enrich(self._what, events, per_call), [node], events)
+
+    def closed(self, job: Job, outcome: Outcome) -> None:
+        self._claimed.difference_update(event.seq for event in job.subject)
+        self._tasks_out -= 1
+        self._attempts.note(self.context, outcome.failure)
+        if outcome.failure is None:
+            self._attempts.avoid.clear()
+
+
+def lanes(context: Context) -> list[Lane]:
+    db, settings = context.db, context.settings
+    claimed: set[str] = set()
+    grace_ms = GRPC_GRACE_MS if any(endpoint.grpc for endpoint in settings.endpoints) else 0
+
+    def first_recent_slot() -> int:
+        return (context.endpoints.tip() or 0) - RECENT_SLOTS
+
+    def payloads(now_ms: int, limit: int) -> list[Wanted]:
+        return debts.payloads(db, now_ms, limit)
+
+    def first_live_slot() -> int:
+        """What a working socket drops must not queue behind the backlog of the last outage."""
+        recent = Span(first_recent_slot(), LAST_SLOT)
+        return max((outage.last + 1 for outage in gaps.outages(db, recent)), default=recent.first)
+
+    def dropped(now_ms: int, limit: int) -> list[Wanted]:
+        return debts.waiting(db, now_ms, limit, Span(first_live_slot(), LAST_SLOT))
+
+    def recently_missed(now_ms: int, limit: int) -> list[Wanted]:
+        return debts.waiting(db, now_ms, limit, Span(first_recent_slot(), first_live_slot() - 1))
+
+    def history(now_ms: int, limit: int) -> list[Wanted]:
+        return debts.waiting(db, now_ms, limit, Span(0, first_recent_slot() - 1))
+
+    def envelopes(now_ms: int, limit: int) -> list[Wanted]:
+        return debts.envelopes(db, now_ms, limit, seen_by_ms=now_ms - grace_ms)
+
+    fetching = [
+        (payloads, False, settings.payload_limit or settings.wants_envelopes),
+        (dropped, False, True),
+        (recently_missed, False, True),
+        (history, True, True),
+        (envelopes, True, settings.wants_envelopes),
+    ]
+    enriching: list[tuple[Enrichment, bool]]
+    enriching = [("owners", settings.owners), ("account_data", settings.account_data)]
+    return [
+        *(Hydrating(context, claimed, owed, background) for owed, background, on in fetching if on),
+        *(Enriching(context, what) for what, on in enriching if on),
+    ]

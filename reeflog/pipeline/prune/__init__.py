@@ -1,0 +1,1 @@
+"""Pruning: keeping the journal within its retention limits."""

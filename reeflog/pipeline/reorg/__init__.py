@@ -1,0 +1,1 @@
+"""The reorg check: trying suspects, and watching for a rolled-back ledger."""

@@ -1,0 +1,120 @@
+"""Trying suspects as they arise, and asking again about the newest sealed events on a cadence."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from reeflog.base.clock import Cadence
+from reeflog.base.eventlog import emit
+from reeflog.journal import debts
+from reeflog.messages.findings import Checked, Undecided
+from reeflog.messages.tasks import STATUSES_MAX, Claim, Examine, Review, Task
+from reeflog.messages.wire import Outcome, Role
+from reeflog.runtime.endpoints import Node
+from reeflog.runtime.keyed import KeyedLane
+from reeflog.runtime.planner import Attempts, Context, Ending, Job, Lane, failed
+from reeflog.solana.failures import Failure
+
+SUSPECTS_AT_ONCE = 32
+REVIEW_TRIES = 100
+WITNESS_OVERDRAFT_S = 2.0
+
+
+class Examining(KeyedLane):
+    role = Role.REORG_CHECKER
+
+    def owed(self) -> dict[int, Examine]:
+        db = self.context.db
+        claims = debts.suspects(db, self.context.clock.wall_ms(), SUSPECTS_AT_ONCE)
+        return {claim.seq: Examine(claim, debts.addresses_for(db, claim)) for claim in claims}
+
+    def nodes_for(self, task: Task, attempts: Attempts) -> list[Node]:
+        """Every endpoint that is up is a witness.
+
+        Under a backlog no two budgets are ever free at one moment, so the others may overdraw.
+        """
+        endpoints = self.context.endpoints
+        nodes, cost = endpoints.best(), task.cost()
+        if attempts.is_resting(self.context) or not any(endpoints.admits(n, cost) for n in nodes):
+            return []
+        return nodes if all(endpoints.admits(n, cost, WITNESS_OVERDRAFT_S) for n in nodes) else []
+
+    def ending(self, job: Job, outcome: Outcome, tally: Counter[str]) -> Ending:
+        if isinstance(outcome.finding, Undecided):
+            return failed(Failure("undecided", outcome.finding.detail))
+        return super().ending(job, outcome, tally)
+
+    def closed(self, job: Job, outcome: Outcome) -> None:
+        self.context.counts["reorg_considered"] += outcome.finding is not None
+        super().closed(job, outcome)
+
+
+class Reviewing(Lane):
+    """A rolled-back node is behind at first and can say nothing, so its silences are kept."""
+
+    role = Role.REORG_CHECKER
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._cadence = Cadence(context.clock, context.settings.reorg_every)
+        self._attempts = Attempts()
+        self._queue: list[Claim] = []
+        self._undecided: dict[int, Claim] = {}
+        self._in_flight = False
+        self._tip = self._tip_at_last_pass = context.db.fact("finalized_slot") or 0
+
+    def tick(self) -> None:
+        tip = self.context.endpoints.tip()
+        if tip is None or self._queue or self._in_flight:
+            return
+        went_back, moved, self._tip = tip < self._tip, tip != self._tip, tip
+        if self._cadence.fires() or went_back:
+            self._start_pass(tip)
+        if moved:
+            reached = [seq for seq, claim in self._undecided.items() if claim.slot <= tip]
+            asked = {claim.seq for claim in self._queue}
+            again = [self._undecided.pop(seq) for seq in reached]
+            self._queue += [claim for claim in again if claim.seq not in asked]
+
+    def next_job(self) -> Job | None:
+        if self._in_flight or not self._queue:
+            return None
+        claims = self._queue[:STATUSES_MAX]
+        node = self._attempts.choose(self.context, Review(claims, 0))
+        if node is None:
+            return None
+        self._in_flight = True
+        return Job(Review(claims, 0, node.first_kept), [node], claims)
+
+    def closed(self, job: Job, outcome: Outcome) -> None:
+        self._in_flight = False
+        self._attempts.note(self.context, outcome.failure)
+        checked, counts = outcome.finding, self.context.counts
+        if not isinstance(checked, Checked):
+            counts["reorg_incomplete_passes"] += 1
+            return
+        del self._queue[: len(job.subject)]
+        counts["reorg_considered"] += len(job.subject)
+        counts["reorg_incomplete_passes"] += bool(checked.undecided)
+        undecided = set(checked.undecided)
+        for claim in job.subject:
+            kept = claim.slot >= job.nodes[0].first_kept and claim.attempts < REVIEW_TRIES
+            if claim.seq in undecided and kept:
+                self._undecided[claim.seq] = replace(claim, attempts=claim.attempts + 1)
+
+    def hurry(self) -> None:
+        self._cadence.hurry()
+
+    def _start_pass(self, tip: int) -> None:
+        settings = self.context.settings
+        first_slot = min(tip, self._tip_at_last_pass) - settings.reorg_lookback
+        self._tip_at_last_pass = tip
+        self._attempts = Attempts()
+        self._queue = debts.newest_sealed(self.context.db, first_slot, settings.reorg_limit)
+        self.context.counts["reorg_passes"] += 1
+        if self._queue:
+            emit("task.discovered", task=Review.kind, count=len(self._queue))
+
+
+def lanes(context: Context) -> list[Lane]:
+    return [Examining(context), Reviewing(context)] if context.settings.reorg_every else []

@@ -1,0 +1,82 @@
+"""One endpoint's rate budget, for all processes together."""
+
+from collections import defaultdict, deque
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from reeflog.base.settings import Endpoint
+from reeflog.messages.tasks import Cost
+
+ALL_METHODS = "*"
+PUBLIC_HOSTS = ("api.mainnet-beta.solana.com", "api.mainnet.solana.com")
+PUBLIC_CALLS_PER_SECOND = 0.9  # They allow 10 calls of a method in 10 s.
+
+WINDOW_S = 10.0
+LEARNED_MIN = 0.5
+LEARNED_SHARE = 0.9
+DOUBLE_AFTER_S = 90.0
+FORGET_AFTER_S = 900.0
+SLACK_S = 0.05  # Time lost between two turns of the loop is not lost to the budget.
+
+
+class Learned(NamedTuple):
+    calls_per_second: float
+    at: float
+
+
+class Budget:
+    """A task is admitted when the last one is paid off, whatever it will cost itself.
+
+    So a cheap task of low priority cannot keep slipping in ahead of a dear one.
+    """
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._overall = endpoint.calls_per_second
+        public = urlsplit(endpoint.rpc).hostname in PUBLIC_HOSTS and self._overall is None
+        self._per_method = PUBLIC_CALLS_PER_SECOND if public else None
+        self._learned: dict[str, Learned] = {}
+        self._paid_off_at: dict[str, float] = {}
+        self._accepted: defaultdict[str, deque[tuple[float, int]]] = defaultdict(deque)
+
+    def limit(self, method: str, now: float) -> float | None:
+        """Calls a second, or None for no limit."""
+        if method == ALL_METHODS:
+            return self._overall
+        learned = self._learned.get(method)
+        if learned is None or now - learned.at > FORGET_AFTER_S:
+            return self._per_method
+        # Slowly at first, since the real limit is probably just above; then fast, in case not.
+        grown = learned.calls_per_second * (1 + ((now - learned.at) / DOUBLE_AFTER_S) ** 2)
+        return min(grown, self._per_method or grown)
+
+    def limits(self, now: float) -> dict[str, float]:
+        methods = {ALL_METHODS, *self._paid_off_at, *self._learned}
+        return {name: round(rate, 2) for name in methods if (rate := self.limit(name, now))}
+
+    def ready_at(self, cost: Cost) -> float:
+        return max(self._paid_off_at.get(method, float("-inf")) for method in (ALL_METHODS, *cost))
+
+    def charge(self, cost: Cost, now: float) -> None:
+        """A negative cost is a refund."""
+        for method, calls in (*cost.items(), (ALL_METHODS, sum(cost.values()))):
+            if calls and (rate := self.limit(method, now)):
+                start = self._paid_off_at.get(method, now)
+                if calls > 0:
+                    start = max(start, now - SLACK_S)
+                self._paid_off_at[method] = start + calls / rate
+
+    def note_accepted(self, method: str, calls: int, now: float) -> None:
+        self._recent(method, now).append((now, calls))
+
+    def note_refused(self, method: str, wait_s: float, now: float) -> None:
+        """Take as the limit what got through, over the time that it took and the wait it earned."""
+        recent = self._recent(method, now)
+        span_s = min(now - recent[0][0] + wait_s, WINDOW_S) if recent else WINDOW_S
+        rate = LEARNED_SHARE * sum(calls for _, calls in recent) / max(span_s, 1)
+        self._learned[method] = Learned(max(rate, LEARNED_MIN), now)
+
+    def _recent(self, method: str, now: float) -> deque[tuple[float, int]]:
+        recent = self._accepted[method]
+        while recent and recent[0][0] < now - WINDOW_S:
+            recent.popleft()
+        return recent

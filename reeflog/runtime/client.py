@@ -1,0 +1,120 @@
+"""Writing from outside the journal process: through it if it runs, else under the writer lock."""
+
+import os
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from itertools import count
+from typing import Self
+
+from reeflog.base import urls
+from reeflog.base.clock import Clock
+from reeflog.base.errors import StorageError
+from reeflog.base.settings import Endpoint
+from reeflog.journal.database import open_to_read
+from reeflog.journal.locks import daemon_lock, writer_lock
+from reeflog.journal.writer import Writer
+from reeflog.messages.findings import Finding
+from reeflog.messages.tasks import Cost
+from reeflog.messages.wire import Ack, AskPermit, Goodbye, Message, Nack, Permit, Submit
+from reeflog.runtime import logfile
+from reeflog.runtime.sockets import JOURNAL, Mail
+
+RESEND_S = 2.0
+LOOK_S = 0.1
+PATIENCE_S = 30.0
+
+_serials = count(1)
+
+
+class Port:
+    """One thread's way to the one writer. It follows a daemon that stops or restarts meanwhile.
+
+    A commit whose answer is lost is sent again, so every finding must bear being applied twice.
+    A service sets `may_write` to False: it must never take the journal process's place.
+    """
+
+    def __init__(self, db_path: str, *, may_write: bool = True) -> None:
+        open_to_read(db_path, any_format=True).close()
+        self._db_path = db_path
+        self._may_write = may_write
+        self._daemon = daemon_lock(db_path)
+        self._numbers = count(1)
+        self._resources = ExitStack()
+        self._writer: Writer | None = None
+        self._mail: Mail | None = None
+
+    def commit(self, *findings: Finding) -> Counter[str]:
+        """Return what changed, once it is on disk. Raises StorageError if it may not be."""
+        deadline = time.monotonic() + PATIENCE_S
+        while self._writer is None:
+            if self._mail or self._daemon.is_held():
+                submit = Submit(self._inbox().name, next(self._numbers), list(findings))
+                match self._ask(submit, deadline):
+                    case Ack(tally=tally):
+                        return Counter(tally)
+                    case Nack(error=error):
+                        raise StorageError(error)
+            self._become_writer(deadline)
+        [tally] = self._writer.commit([findings], Clock().wall_ms())
+        while self._writer.has_more_to_settle:
+            self._writer.commit([], Clock().wall_ms())
+        return tally
+
+    def permit(self, endpoint: Endpoint, cost: Cost) -> bool:
+        """Wait for room in the daemon's budget, if one runs. False if there was none in time."""
+        if self._writer or not self._daemon.is_held():
+            return True
+        url_hash = urls.fingerprint(endpoint.rpc)
+        ask = AskPermit(self._inbox().name, next(self._numbers), url_hash, cost)
+        answer = self._ask(ask, time.monotonic() + PATIENCE_S)
+        return answer is not None or not self._daemon.is_held()
+
+    def close(self) -> None:
+        if self._mail and self._daemon.is_held():
+            self._mail.send(JOURNAL, Goodbye(self._mail.name))
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _inbox(self) -> Mail:
+        if self._mail is None:
+            name = f"port-{os.getpid()}-{next(_serials)}"
+            self._mail = self._resources.enter_context(Mail(self._db_path, name))
+        return self._mail
+
+    def _ask(self, question: Submit | AskPermit, deadline: float) -> Message | None:
+        """None if the daemon has gone, or the time is up."""
+        mail = self._inbox()
+        resend_at = 0.0
+        while (now := time.monotonic()) < deadline:
+            if now >= resend_at:
+                mail.send(JOURNAL, question)
+                resend_at = now + RESEND_S
+            answers = mail.receive(LOOK_S)
+            for answer in answers:
+                if isinstance(answer, Ack | Nack | Permit) and answer.number == question.number:
+                    return answer
+            if not answers and not self._daemon.is_held():
+                break
+        mail.disconnect(JOURNAL)  # Lest the next daemon find the question still in the queue.
+        return None
+
+    def _become_writer(self, deadline: float) -> None:
+        if time.monotonic() >= deadline:
+            raise StorageError(
+                f"the process that holds {self._db_path} has not answered for {PATIENCE_S:g} s; "
+                "let the other command finish, or run this one as the daemon's user"
+            )
+        if not self._may_write:
+            raise StorageError(f"the journal process of {self._db_path} is not running; start it")
+        lock = writer_lock(self._db_path)
+        if lock.acquire(wait_s=LOOK_S):
+            self._resources.enter_context(lock)
+            self._writer = self._resources.enter_context(closing(Writer(self._db_path)))
+            log = self._writer.db.fact("event_log") or logfile.default_path(self._db_path)
+            self._resources.enter_context(logfile.writing_to(log))

@@ -1,0 +1,281 @@
+"""The journal process without its socket: messages in; one commit, then events and messages out."""
+
+import secrets
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+
+from reeflog.base.clock import Backoff, Clock
+from reeflog.base.errors import Refused, StorageError
+from reeflog.base.eventlog import emit, off_event, on_event
+from reeflog.base.settings import Settings
+from reeflog.journal.writer import Writer
+from reeflog.messages import wire
+from reeflog.messages.findings import Delivered, Delivery, Finding, Heard, Listed
+from reeflog.messages.wire import Outcome, Role
+from reeflog.runtime.dispatch import Dispatcher, Send, Sent
+from reeflog.runtime.drain import DrainCounter
+from reeflog.runtime.endpoints import Endpoints
+from reeflog.runtime.monitor import Monitor
+from reeflog.runtime.planner import Context, Lane, failed
+from reeflog.runtime.schedule import Scheduler
+from reeflog.runtime.staging import EXCERPT_ROWS, Staged, stage
+from reeflog.runtime.streams import Streams
+from reeflog.solana.failures import Failure
+
+IDLE_S = 0.2
+LOOK_S = 0.01
+LAST_TASKS_S = 2.0  # The end of the drain limit is kept for the tasks of the last round.
+POSTED_KEPT = 100  # While the disk is full.
+
+
+class Phase(Enum):
+    RUNNING = auto()
+    LAST_ROUND = auto()
+    DRAINING = auto()
+
+
+def _is_receipt(message: wire.Message) -> bool:
+    return isinstance(message, wire.Submit) and all(
+        isinstance(each, Delivered) for each in message.findings
+    )
+
+
+def _events_in(submits: list[wire.Submit]) -> int:
+    findings = (each for submit in submits for each in submit.findings)
+    return sum(len(each.copies) for each in findings if isinstance(each, Heard))
+
+
+class Engine:
+    def __init__(
+        self,
+        writer: Writer,
+        settings: Settings,
+        make_lanes: Callable[[Context], Sequence[Lane]],
+        send: Send,
+        forget: Callable[[str], None],
+        clock: Clock,
+    ) -> None:
+        epoch = secrets.token_hex(4)
+        endpoints = Endpoints(settings.endpoints, clock)
+        self.context = Context(settings, writer.db, clock, endpoints, writer.pending)
+        self.dispatcher = Dispatcher(epoch, send, clock, settings.timeout_seconds)
+        self.scheduler = Scheduler(self.context, make_lanes(self.context), self.dispatcher, send)
+        self.streams = Streams(self.context, epoch, writer.listeners)
+        self.counter = DrainCounter()
+        self.phase = Phase.RUNNING
+        self._roles = {Role.INGESTOR, *(lane.role for lane in self.scheduler.lanes if lane.role)}
+        self._monitor = Monitor(self.context, self.dispatcher, self.streams, self._roles)
+        self._writer = writer
+        self._send = send
+        self._forget = forget
+        self._clock = clock
+        self._disk = Backoff()
+        self.staged: deque[Staged] = deque()
+        self._told: wire.Subscriptions | None = None
+        self._look_at = float("-inf")
+        self._deadline = self._round_ends_at = float("inf")
+        on_event(self.counter)
+        emit("daemon.started", epoch=epoch, program=writer.db.fact("program"))
+
+    def step(self, messages: Sequence[wire.Message]) -> None:
+        revision = self.context.revision
+        self.dispatcher.advance()
+        results, submits = self._sort(messages)
+        if results or submits:
+            self._commit(results, submits)
+        # A short step keeps new events quick. Under a flood it grows, or the proof would starve.
+        self._commit_owed(excerpts=1 + 2 * _events_in(submits) // EXCERPT_ROWS)
+        # Receipts come a thousand a second and make no work, so they seldom need the rest.
+        only_receipts = messages and all(map(_is_receipt, messages))
+        if (
+            only_receipts
+            and revision == self.context.revision
+            and self._clock.now() < self._look_at
+        ):
+            return
+        self._look_at = self._clock.now() + LOOK_S
+        self._expire()
+        if refusal := self.context.endpoints.refusal():
+            raise Refused(refusal)
+        self.streams.tick()
+        if self._told is None or revision != self.context.revision:
+            self._instruct_ingestor()
+        self.scheduler.run(self.phase is not Phase.DRAINING and self._disk.strikes == 0)
+        if self.phase is Phase.LAST_ROUND and self._round_is_over():
+            self.phase = Phase.DRAINING
+
+    def idle_s(self) -> float:
+        """How long the loop may wait for a message before the next step."""
+        owed = self.context.post or self._writer.has_more_to_settle
+        if self.staged or (owed and self._disk.strikes == 0):
+            return 0
+        frees_at = self.context.endpoints.budget_frees_at
+        return IDLE_S if frees_at is None else min(max(frees_at - self._clock.now(), 0.002), IDLE_S)
+
+    def stop(self, limit_s: float, last_round: bool = False) -> None:
+        now = self._clock.now()
+        self._deadline = min(self._deadline, now + limit_s)
+        self._told = None
+        if last_round and self.phase is Phase.RUNNING:
+            self.phase, self.context.last_round = Phase.LAST_ROUND, True
+            self._round_ends_at = self._deadline - min(LAST_TASKS_S, limit_s / 2)
+            for lane in self.scheduler.lanes:
+                lane.hurry()
+        elif not last_round:
+            self.phase = Phase.DRAINING
+
+    @property
+    def drained(self) -> bool:
+        return self.counter.in_flight == 0 and (self.streams.flushed or not self.streams.ingestor)
+
+    @property
+    def finished(self) -> bool:
+        return (self.phase is Phase.DRAINING and self.drained) or self._clock.now() > self._deadline
+
+    def close(self) -> None:
+        drained, in_flight = self.drained, self.counter.in_flight
+        for token in list(self.dispatcher.sent):
+            self._abandon(self.dispatcher.take(token), "shutdown")
+        while self.staged:
+            self._abandon(self.staged.popleft().sent, "shutdown")
+        self.context.post.append(self._monitor.note(running=False))
+        self._disk.until = float("-inf")
+        self._commit([], [])
+        emit("daemon.stopped", drained=drained, in_flight=in_flight)
+        off_event(self.counter)
+
+    def _sort(
+        self, messages: Sequence[wire.Message]
+    ) -> tuple[list[tuple[Sent, wire.Result]], list[wire.Submit]]:
+        results, submits = [], []
+        for message in messages:
+            match message:
+                case wire.Submit():
+                    submits.append(message)
+                case wire.Result():
+                    sent = self.dispatcher.take(message.token)
+                    if sent and (staged := stage(sent, message)):
+                        self.staged.append(staged)
+                    elif sent:
+                        results.append((sent, message))
+                case wire.Heartbeat():
+                    self.dispatcher.hear(message)
+                    if message.role is Role.INGESTOR:
+                        self.streams.hear(message)
+                        self._told = None
+                case wire.AskPermit():
+                    self.scheduler.ask(message)
+                case wire.Goodbye():
+                    self._part_with(message.sender, "left")
+        return results, submits
+
+    def _commit(
+        self,
+        results: list[tuple[Sent, wire.Result]],
+        submits: list[wire.Submit],
+        earlier: Counter[str] | None = None,
+    ) -> None:
+        context = self.context
+        if self._monitor.cadence.fires() and self._disk.strikes == 0:
+            context.post.append(self._monitor.note(running=True))
+        owed = context.post or self._writer.has_more_to_settle or self._disk.strikes
+        if not (results or submits or (owed and self._clock.now() >= self._disk.until)):
+            return
+        if self._disk.strikes:  # Only a write can show that there is room again.
+            context.post[POSTED_KEPT:] = []
+            context.counts["storage_retries"] += 1
+        groups: list[Sequence[Finding]] = [
+            *([found] if (found := result.outcome.finding) else [] for _, result in results),
+            *(submit.findings for submit in submits),
+            context.post,
+        ]
+        try:
+            tallies = self._writer.commit(groups, self._clock.wall_ms())
+        except StorageError as error:
+            self._refuse_all(results, submits, str(error))
+            return
+        if self._disk.strikes:
+            self._disk = Backoff()
+            emit("journal.writable")
+        applied = (each for group in groups for each in group)
+        if results or any(not isinstance(each, Heard | Delivery) for each in applied):
+            context.revision += 1
+        context.post.clear()
+        for submit, tally in zip(submits, tallies[len(results) :], strict=False):
+            self._send(submit.sender, wire.Ack(submit.number, tally))
+        for (sent, result), tally in zip(results, tallies, strict=False):
+            self._end(sent, result, tally + earlier if earlier else tally)
+
+    def _commit_owed(self, excerpts: int) -> None:
+        if not self.staged or (self._writer.has_more_to_settle and self._disk.strikes == 0):
+            self._commit([], [])
+            return
+        first = self.staged[0]
+        if not first.excerpts:
+            self.staged.popleft()
+            self._commit([(first.sent, first.result)], [], first.tally)
+            return
+        try:
+            first.tally += self._writer.commit([first.take(excerpts)], self._clock.wall_ms())[0]
+        except StorageError as error:
+            self._refuse_all([(each.sent, each.result) for each in self.staged], [], str(error))
+            self.staged.clear()
+
+    def _refuse_all(
+        self, results: list[tuple[Sent, wire.Result]], submits: list[wire.Submit], error: str
+    ) -> None:
+        if self._disk.strikes == 0:
+            emit("journal.unwritable", error=error)
+        self._disk.strikes = min(self._disk.strikes, 2)  # Room is worth asking about every second.
+        self._disk.strike(self._clock.now())
+        for submit in submits:
+            self._send(submit.sender, wire.Nack(submit.number, error))
+        for sent, _ in results:
+            self._abandon(sent, "storage_error")
+
+    def _end(self, sent: Sent, result: wire.Result, tally: Counter[str]) -> None:
+        job, outcome = sent.job, result.outcome
+        ending = sent.lane.ending(job, outcome, tally)
+        emit(ending.name, task=job.task.kind, id=sent.token, **ending.fields)
+        for node in job.nodes:
+            calls = result.calls.get(node.name, {})
+            node.settle(job.task.cost(), calls, outcome.failure, sent.sent_at, self._clock.now())
+        if isinstance(outcome.finding, Listed):
+            self.streams.note_listing(outcome.finding)
+        sent.lane.closed(job, outcome)
+
+    def _abandon(self, sent: Sent | None, reason: str) -> None:
+        """End a task whose result will never be applied. Its debt is still there to be found."""
+        if sent:
+            failure = Failure(reason)
+            emit("task.failed", task=sent.job.task.kind, id=sent.token, **failed(failure).fields)
+            sent.lane.closed(sent.job, Outcome(failure=failure))
+
+    def _expire(self) -> None:
+        for worker in self.dispatcher.silent():
+            self._part_with(worker.name, "lost")
+        for sent in self.dispatcher.take_overdue():
+            self._abandon(sent, "timeout")
+
+    def _part_with(self, name: str, how: str) -> None:
+        if name in self.dispatcher.workers:
+            emit(f"worker.{how}", worker=name, role=self.dispatcher.workers[name].role)
+            for sent in self.dispatcher.remove(name):
+                self._abandon(sent, f"worker_{how}")
+            self.streams.lose(name, f"ingestor_{how}")
+        self._forget(name)
+
+    def _instruct_ingestor(self) -> None:
+        if self.streams.ingestor:
+            subscriptions = self.streams.subscriptions(draining=self.phase is not Phase.RUNNING)
+            if subscriptions != self._told:
+                self._send(self.streams.ingestor, subscriptions)
+            self._told = subscriptions
+
+    def _round_is_over(self) -> bool:
+        present = {worker.role for worker in self.dispatcher.workers.values()}
+        if self.context.settings.hydrators == 0:
+            present.add(Role.HYDRATOR)  # None is coming.
+        waiting = self.context.endpoints.budget_frees_at is not None or self._roles - present
+        return (self.drained and not waiting) or self._clock.now() > self._round_ends_at

@@ -1,0 +1,151 @@
+"""Putting what the daemon knows only in memory where `status`, `health` and `top` can read it."""
+
+import os
+from collections import deque
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import msgspec
+
+from reeflog.base import urls
+from reeflog.base.clock import BACKOFF_MAX_S, Cadence
+from reeflog.journal import status
+from reeflog.journal.snapshot import (
+    Backlog,
+    EndpointView,
+    Oldest,
+    Snapshot,
+    StreamView,
+    WorkerView,
+)
+from reeflog.messages.findings import Note
+from reeflog.messages.tasks import TIP_MARGIN_SLOTS
+from reeflog.messages.wire import Role
+from reeflog.runtime.dispatch import Dispatcher
+from reeflog.runtime.planner import Context
+from reeflog.runtime.stopwatches import Flapping, Lasting, ProofLag
+from reeflog.runtime.streams import Streams
+
+EVERY_S = 2
+SAMPLES_KEPT = 30
+STEADY_AFTER_STALLS = 3  # A stream is steady once it has stayed up for this many stall limits.
+
+_FIRST_OWED = """SELECT seq, reason FROM events INDEXED BY events_payload_owed
+                 WHERE payload_state = 'owed' ORDER BY seq LIMIT 1"""
+_FIRST_SUSPECT = "SELECT seq, detail FROM suspects ORDER BY seq LIMIT 1"
+
+
+class Sample(NamedTuple):
+    at: float
+    owed: int
+    fetched: int
+
+
+class Monitor:
+    def __init__(
+        self, context: Context, dispatcher: Dispatcher, streams: Streams, roles: Collection[Role]
+    ) -> None:
+        self.cadence = Cadence(context.clock, EVERY_S)
+        self._context = context
+        self._dispatcher = dispatcher
+        self._streams = streams
+        self._roles = sorted(roles)
+        self._samples: deque[Sample] = deque(maxlen=SAMPLES_KEPT)
+        self._started_at = context.clock.wall_ms()
+        self._absent: Lasting[str] = Lasting()
+        self._down: Lasting[str] = Lasting()
+        self._benched: Lasting[str] = Lasting()
+        self._tip: Lasting[int | None] = Lasting()
+        self._growing: Lasting[bool] = Lasting()
+        self._owed: Lasting[int] = Lasting()
+        self._suspect: Lasting[int] = Lasting()
+        self._proof_lag = ProofLag()
+        steady_s = STEADY_AFTER_STALLS * context.settings.stall_seconds + BACKOFF_MAX_S
+        self._flapping = {source.name: Flapping(steady_s) for source in streams.sources}
+
+    def note(self, running: bool) -> Note:
+        context, now = self._context, self._context.clock.now()
+        counts = status.counts(context.db)
+        workers = self._dispatcher.workers.values()
+        present = {worker.role for worker in workers}
+        tip = context.endpoints.tip()
+        provable = None if tip is None else tip - TIP_MARGIN_SLOTS
+        snapshot = Snapshot(
+            at=context.clock.wall_ms(),
+            started_at=self._started_at,
+            pid=os.getpid(),
+            running=running,
+            in_flight=len(self._dispatcher.sent),
+            expected_roles=list(self._roles),
+            absent_s=self._absent.look((r for r in self._roles if r not in present), now),
+            workers=[WorkerView(w.name, w.role, w.capacity, len(w.tokens)) for w in workers],
+            streams=self._stream_views(now),
+            endpoints=self._endpoint_views(now),
+            backlog=self._backlog(counts, now),
+            first_owed=self._oldest(_FIRST_OWED, self._owed, now),
+            first_suspect=self._oldest(_FIRST_SUSPECT, self._suspect, now),
+            tip_still_s=self._tip.look([tip], now)[tip],
+            proof_lag_s=self._proof_lag.look(provable, counts["complete_through_slot"], now),
+            audit_every_s=context.settings.repair_every,
+        )
+        return Note("snapshot", msgspec.json.encode(snapshot).decode())
+
+    def _backlog(self, counts: dict[str, Any], now: float) -> Backlog:
+        context = self._context
+        owed = counts["payload_pending"]
+        if context.settings.wants_envelopes:
+            owed = counts["accounts_missing"] + counts["waiting"]
+        self._samples.append(Sample(now, owed, context.db.counter("hydrated")))
+        first, last = self._samples[0], self._samples[-1]
+        span_s = max(last.at - first.at, EVERY_S)
+        return Backlog(
+            owed,
+            fetched_per_second=round((last.fetched - first.fetched) / span_s, 2),
+            short_by_per_second=round(max(last.owed - first.owed, 0) / span_s, 2),
+            growing_s=self._growing.look([last.owed > first.owed], now).get(True, 0),
+        )
+
+    def _oldest(self, query: str, lasting: Lasting[int], now: float) -> Oldest | None:
+        rows = self._context.db.rows(query)
+        waited_s = lasting.look((seq for seq, _ in rows), now)
+        return next((Oldest(seq, waited_s[seq], why) for seq, why in rows), None)
+
+    def _stream_views(self, now: float) -> list[StreamView]:
+        states = self._streams.states
+        down_s = self._down.look((n for n in states if states[n].live_since_slot is None), now)
+        return [
+            StreamView(
+                name=source.name,
+                endpoint=source.endpoint.name,
+                live=(state := states[source.name]).live_since_slot is not None,
+                last_slot=state.last_slot,
+                connects=state.connects,
+                reason=state.reason,
+                detail=state.detail,
+                discarded=state.discarded,
+                overflowed=state.overflowed,
+                down_s=down_s.get(source.name, 0),
+                flapping_s=self._flapping[source.name].look(
+                    state.connects, state.reason not in (None, "resubscribe"), now
+                ),
+            )
+            for source in self._streams.sources
+        ]
+
+    def _endpoint_views(self, now: float) -> list[EndpointView]:
+        nodes = self._context.endpoints.nodes
+        benched_s = self._benched.look((n.name for n in nodes if n.refusal or n.benched), now)
+        return [
+            EndpointView(
+                name=node.name,
+                url=urls.redact(node.endpoint.rpc),
+                calls=node.calls,
+                errors=node.errors,
+                benched="wrong_cluster" if node.refusal else node.benched,
+                benched_s=benched_s.get(node.name, 0),
+                last_error=str(node.last_failure) if node.last_failure else None,
+                finalized_slot=node.tip,
+                calls_per_second=node.budget.limits(now),
+            )
+            for node in nodes
+        ]

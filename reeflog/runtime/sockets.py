@@ -1,0 +1,123 @@
+"""An actor's inbox, a PULL socket, and its PUSH sockets to the inboxes of others."""
+
+import errno
+import hashlib
+import os
+import socket
+import stat
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import zmq
+
+from reeflog.base.errors import Refused
+from reeflog.base.eventlog import emit
+from reeflog.messages.wire import Message, decode, encode
+
+JOURNAL = "journal"
+HEARTBEAT_S = 1.0
+QUEUE_MESSAGES_MAX = 1000
+RECEIVE_MESSAGES_MAX = 256
+OUTBOX_IDLE_S = 60
+LINGER_MS = 300
+
+
+def inbox_prefix(db_path: str) -> str:
+    """Socket paths are limited to 107 bytes, so they cannot sit beside the journal.
+
+    TMPDIR is ignored: a shell and a service seldom agree on it.
+    """
+    directory = Path(f"/tmp/reeflog-{os.getuid()}")
+    directory.mkdir(mode=0o700, exist_ok=True)
+    found = directory.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise Refused(f"{directory} is not a private directory of this user; remove it")
+    digest = hashlib.sha256(bytes(Path(db_path).resolve())).hexdigest()
+    return f"{directory}/{digest[:16]}."
+
+
+class Mail:
+    """One thread receives; any may send. A second bind would steal the name, so lock first."""
+
+    def __init__(self, db_path: str, name: str) -> None:
+        self.name = name
+        self._prefix = inbox_prefix(db_path)
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self._inbox = self._context.socket(zmq.PULL)
+        self._inbox.rcvhwm = QUEUE_MESSAGES_MAX
+        self._inbox.bind(f"ipc://{self._prefix}{name}")
+        self._outboxes: dict[str, zmq.Socket[bytes]] = {}
+        self._used_at: dict[str, float] = {}
+        self._sending = threading.Lock()
+
+    def send(self, to: str, message: Message) -> None:
+        """Never blocks. A message that finds the queue full is lost, as any message may be."""
+        data = encode(message)
+        with self._sending:
+            outbox = self._outboxes.get(to) or self._connect(to)
+            self._used_at[to] = time.monotonic()
+            try:
+                outbox.send(data, zmq.DONTWAIT)
+            except zmq.Again:
+                return
+
+    def receive(self, timeout_s: float) -> list[Message]:
+        """Wait for one message, and take those behind it too: this is what groups commits."""
+        messages: list[Message] = []
+        if not self._inbox.poll(round(timeout_s * 1000)):
+            return messages
+        while len(messages) < RECEIVE_MESSAGES_MAX:
+            try:
+                messages.append(decode(self._inbox.recv(zmq.DONTWAIT)))
+            except zmq.Again:
+                break
+            except msgspec.DecodeError as error:  # From a process of another release.
+                emit("message.dropped", error=str(error))
+        return messages
+
+    def fileno(self) -> int:
+        """Readable on an edge: call `receive` until it returns nothing."""
+        return self._inbox.fileno()
+
+    def disconnect(self, name: str) -> None:
+        """Drop what is still queued for an actor. Not safe while other threads send."""
+        if outbox := self._outboxes.pop(name, None):
+            del self._used_at[name]
+            outbox.close(linger=0)
+
+    def remove_dead_inboxes(self) -> None:
+        """A killed process leaves its socket file behind."""
+        prefix = Path(self._prefix)
+        for path in prefix.parent.glob(f"{prefix.name}*"):
+            with socket.socket(socket.AF_UNIX) as probe:
+                probe.setblocking(False)
+                stale = probe.connect_ex(str(path)) == errno.ECONNREFUSED
+            with suppress(FileNotFoundError):
+                # One that is being bound this instant refuses too.
+                if stale and time.time() - path.lstat().st_mtime > OUTBOX_IDLE_S:
+                    path.unlink()
+
+    def close(self) -> None:
+        Path(f"{self._prefix}{self.name}").unlink(missing_ok=True)
+        self._context.destroy(linger=LINGER_MS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _connect(self, to: str) -> zmq.Socket[bytes]:
+        for name, used_at in list(self._used_at.items()):
+            if time.monotonic() - used_at > OUTBOX_IDLE_S:
+                self.disconnect(name)
+        outbox = self._outboxes[to] = self._context.socket(zmq.PUSH)
+        outbox.sndhwm = QUEUE_MESSAGES_MAX
+        outbox.reconnect_ivl = 50
+        outbox.reconnect_ivl_max = 400
+        outbox.connect(f"ipc://{self._prefix}{to}")
+        return outbox

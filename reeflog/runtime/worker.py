@@ -1,0 +1,78 @@
+"""A worker: a loop around a plain function, task in and outcome out. It keeps no state."""
+
+import os
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from reeflog.base.signals import Signals
+from reeflog.messages.tasks import Cost
+from reeflog.messages.wire import Assignment, Goodbye, Heartbeat, Outcome, Result, Role
+from reeflog.runtime.sockets import HEARTBEAT_S, JOURNAL, Mail
+from reeflog.solana.failures import Failure, Reason
+
+POLL_S = 0.25
+LEAVING_POLL_S = 0.02
+
+# Returns the outcome, and the calls that it made by endpoint.
+Perform = Callable[[Assignment], tuple[Outcome, dict[str, Cost]]]
+
+
+def serve(db_path: str, role: Role, capacity: int, perform: Perform) -> None:
+    """Run until SIGTERM; then finish what is held, and say goodbye."""
+    signals = Signals()
+    with Mail(db_path, f"{role}-{os.getpid()}") as mail, ThreadPoolExecutor(capacity) as pool:
+        desk = _Desk(mail, role, perform)
+
+        def accept(timeout_s: float) -> None:
+            for message in mail.receive(timeout_s):
+                if isinstance(message, Assignment):
+                    desk.hold(message.token)
+                    pool.submit(desk.work, message)
+
+        while not signals.stopping:
+            desk.beat(capacity)
+            accept(POLL_S)
+        while True:
+            desk.beat(0)
+            accept(LEAVING_POLL_S)
+            if not desk.held:
+                break
+        mail.send(JOURNAL, Goodbye(mail.name))
+
+
+class _Desk:
+    def __init__(self, mail: Mail, role: Role, perform: Perform) -> None:
+        self.held: set[str] = set()
+        self._mail = mail
+        self._role = role
+        self._perform = perform
+        self._told = (-1, 0.0)
+        # Keeps a heartbeat from naming a task after that task's result has gone out.
+        self._lock = threading.Lock()
+
+    def hold(self, token: str) -> None:
+        with self._lock:
+            self.held.add(token)
+
+    def beat(self, capacity: int) -> None:
+        told_capacity, told_at = self._told
+        if capacity != told_capacity or time.monotonic() - told_at >= HEARTBEAT_S:
+            self._told = (capacity, time.monotonic())
+            with self._lock:
+                beat = Heartbeat(self._mail.name, self._role, capacity, tuple(self.held))
+                self._mail.send(JOURNAL, beat)
+
+    def work(self, assignment: Assignment) -> None:
+        try:
+            outcome, calls = self._perform(assignment)
+        except Exception as error:
+            # The error's own words might quote a URL, so only its kind and place are given.
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            detail = f"{type(error).__name__} in {place.name}, line {place.lineno}"
+            outcome, calls = Outcome(failure=Failure(Reason.UNKNOWN, detail)), {}
+        with self._lock:
+            self._mail.send(JOURNAL, Result(assignment.token, outcome, calls))
+            self.held.discard(assignment.token)

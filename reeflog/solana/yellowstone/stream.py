@@ -1,0 +1,122 @@
+"""One Yellowstone subscription, from connecting to its end. Trying again is for the caller."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from urllib.parse import urlsplit
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from reeflog.solana.failures import StreamError
+from reeflog.solana.transaction import Transaction
+from reeflog.solana.yellowstone import geyser_pb2 as wire
+from reeflog.solana.yellowstone.bursts import in_bursts
+from reeflog.solana.yellowstone.convert import Malformed, bounded, to_transaction
+
+METHOD = "/geyser.Geyser/Subscribe"
+MESSAGE_MAX_BYTES = 64 * 2**20
+DETAIL_MAX_CHARS = 300
+
+# The server discards the filters of a request that holds a ping, and keeps those it has.
+PING = wire.Request(ping=wire.Ping(id=1))
+
+_Call = grpc.aio.StreamStreamCall[bytes, bytes]
+
+
+async def subscribe(
+    url: str, token: str | None, addresses: Sequence[str], from_slot: int | None, timeout_s: float
+) -> AsyncGenerator[Transaction | int]:
+    """Yield the confirmed transactions that mention any of the addresses, and confirmed slots.
+
+    It ends only by raising StreamError. `timeout_s` limits the wait for the server's first
+    message; a silence after that is for the caller to notice.
+    """
+    if token and not (token.isascii() and token.isprintable()):
+        raise StreamError("unauthenticated", "the token must be one line of printable ASCII")
+    async with _channel(url) as channel:
+        call: _Call = channel.stream_stream(METHOD)(metadata=[("x-token", token)] if token else [])
+        try:
+            async with aclosing(in_bursts(call)) as messages:
+                async with asyncio.timeout(timeout_s):
+                    await _send(call, request(addresses, from_slot))
+                    message = await anext(messages, None)
+                while message is not None:
+                    update = wire.Update.FromString(message)
+                    match update.WhichOneof("kind"):
+                        case "transaction":
+                            yield to_transaction(update.transaction)
+                        case "slot" if update.slot.status == wire.CONFIRMED:
+                            yield bounded(update.slot.slot)
+                        case "ping":
+                            await _send(call, PING)
+                    message = await anext(messages, None)
+        except grpc.aio.AioRpcError as error:
+            code, text = error.code(), error.details() or ""
+            detail = _redact(f"{code.name}: {text}", url, token)
+            raise StreamError(classify(code, text, from_slot is not None), detail) from None
+        except TimeoutError:
+            raise StreamError("transport_error", f"no answer in {timeout_s:g} s") from None
+        except (DecodeError, Malformed) as error:
+            raise StreamError("transport_error", f"malformed update: {error}") from None
+    raise StreamError("closed", "the server ended the stream")
+
+
+def request(addresses: Sequence[str], from_slot: int | None) -> wire.Request:
+    assert addresses, "an empty filter would match every transaction on the chain"
+    return wire.Request(
+        transactions={"reeflog": wire.TransactionFilter(account_include=addresses)},
+        slots={"reeflog": wire.SlotFilter(filter_by_commitment=True)},
+        commitment=wire.CONFIRMED,
+        from_slot=from_slot,
+    )
+
+
+def classify(code: grpc.StatusCode, text: str, replaying: bool) -> str:
+    """Yellowstone reports most faults as INTERNAL, so only the text tells them apart."""
+    if code in (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED):
+        return "unauthenticated"
+    if code == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in text:
+        return "too_large"
+    if "lagged" in text:
+        return "lagged"
+    # The price of a wrong guess here is small: the next attempt, without a replay, names the cause.
+    if replaying and (
+        code in (grpc.StatusCode.OUT_OF_RANGE, grpc.StatusCode.INVALID_ARGUMENT)
+        or re.search("from_slot|replay|broadcast from", text)
+    ):
+        return "replay_refused"
+    return "transport_error"
+
+
+def _channel(url: str) -> grpc.aio.Channel:
+    parts = urlsplit(url)
+    secure = parts.scheme == "https"
+    host = parts.hostname or ""
+    target = (
+        f"dns:///{f'[{host}]' if ':' in host else host}:{parts.port or (443 if secure else 80)}"
+    )
+    options = [("grpc.max_receive_message_length", MESSAGE_MAX_BYTES)]
+    if secure:
+        return grpc.aio.secure_channel(target, grpc.ssl_channel_credentials(), options)
+    return grpc.aio.insecure_channel(target, options)
+
+
+async def _send(call: _Call, message: wire.Request) -> None:
+    """A write fails only if the call has ended, and then the next read says why.
+
+    So this goes beneath `call.write`, which on failing overwrites the server's status with an
+    internal error. A refusal often crosses our request or our answer to the first ping.
+    """
+    await call.wait_for_connection()
+    with suppress(grpc.aio.InternalError):
+        await call._cython_call.send_serialized_message(message.SerializeToString())  # type: ignore[attr-defined]
+
+
+def _redact(text: str, url: str, token: str | None) -> str:
+    """A server may quote the token, and gRPC names the host, which is a secret with some."""
+    for secret in (token, url, urlsplit(url).hostname):
+        if secret:
+            text = re.sub(re.escape(secret), "***", text, flags=re.IGNORECASE)
+    return text[:DETAIL_MAX_CHARS]

@@ -1,0 +1,137 @@
+"""An IDL's types against bytes written out by hand."""
+
+import json
+import struct
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reeflog.decoding.borsh import Cursor, Undecodable
+from reeflog.decoding.types import Definition, Types
+from tests.support.content import PAYER
+
+
+def defined(name, *generics):
+    return {"defined": {"name": name, "generics": list(generics)}}
+
+
+def structure(name, fields, *generics):
+    body = {"kind": "struct", "fields": fields}
+    return {"name": name, "type": body, "generics": [{"name": each} for each in generics]}
+
+
+def of_type(described):
+    return {"kind": "type", "type": described}
+
+
+VARIANTS = [
+    {"name": "Stop"},
+    {"name": "Go", "fields": ["u8", "bool"]},
+    {"name": "Turn", "fields": [{"name": "by", "type": "i8"}]},
+]
+T, N = {"generic": "T"}, {"generic": "N"}
+DEFINITIONS = [
+    {"name": "Move", "type": {"kind": "enum", "variants": VARIANTS}},
+    {"name": "New", "type": {"kind": "type", "alias": "u16"}},
+    {"name": "Old", "type": {"kind": "alias", "value": "u16"}},
+    {"name": "Itself", "type": {"kind": "type", "alias": defined("Itself")}},
+    structure("Empty", None),
+    structure("Chain", [{"name": "next", "type": {"option": {"defined": "Chain"}}}]),
+    structure("Row", [{"array": [T, N]}], "T", "N"),
+    structure("Grid", [defined("Row", of_type(T), of_type(N))], "T", "N"),
+    structure("Grows", [defined("Grows", of_type({"vec": T}))], "T"),
+    structure("Own", []) | {"serialization": {"custom": "rkyv"}},
+    structure("Twice0", []),
+    *(structure(f"Twice{n + 1}", [defined(f"Twice{n}")] * 2) for n in range(40)),
+]
+TYPES = Types(msgspec.convert(DEFINITIONS, list[Definition]))
+
+
+def read(described, data):
+    cursor = Cursor(data)
+    [value] = TYPES.fields([described], {})(cursor)
+    return value, data[cursor.offset :]
+
+
+@pytest.mark.parametrize(
+    ("described", "data", "value"),
+    [
+        ("u32", b"\xff" * 4, 2**32 - 1),
+        ("i16", b"\xfe\xff", -2),
+        ("u64", b"\1" + bytes(7), "1"),
+        ("i64", b"\xff" * 8, "-1"),
+        ("u128", b"\xff" * 16, str(2**128 - 1)),
+        ("i256", bytes(31) + b"\x80", str(-(2**255))),
+        ("f32", struct.pack("<f", 1.5), 1.5),
+        ("f64", struct.pack("<d", float("-inf")), "-Infinity"),
+        ("string", b"\2\0\0\0\xc3\xa9", "é"),
+        ("bytes", b"\1\0\0\0\xff", "/w=="),
+        ("pubkey", b"\1" * 32, PAYER),
+        ("publicKey", b"\1" * 32, PAYER),
+        ({"option": "u8"}, b"\0", None),
+        ({"option": "u8"}, b"\1\5", 5),
+        ({"option": "Unheard"}, b"\0", None),
+        ({"vec": {"array": ["u8", 2]}}, b"\2\0\0\0\1\2\3\4", [[1, 2], [3, 4]]),
+        (defined("Move"), b"\0", {"Stop": {}}),
+        (defined("Move"), b"\1\5\1", {"Go": [5, True]}),
+        (defined("Move"), b"\2\xff", {"Turn": {"by": -1}}),
+        (defined("New"), b"\1\1", 257),
+        ({"defined": "Old"}, b"\1\1", 257),
+        (defined("Chain"), b"\1\0", {"next": {"next": None}}),
+        (defined("Grid", of_type("i8"), {"kind": "const", "value": "2"}), b"\1\xff", [[[1, -1]]]),
+    ],
+)
+def test_a_value(described, data, value):
+    assert read(described, data + b"rest") == (value, b"rest")
+
+
+@pytest.mark.parametrize(
+    ("described", "data", "words"),
+    [
+        ("bool", b"\2", "2 where 0 or 1"),
+        ({"option": "u8"}, b"\2\0", "2 where 0 or 1"),
+        ("string", b"\1\0\0\0\xff", "not UTF-8"),
+        ("string", b"\xff\xff\xff\xff", "too short"),
+        ("f32", struct.pack("<f", float("nan")), "NaN"),
+        (defined("Move"), b"\3", "variant 3 of an enum that has 3"),
+        (defined("Move"), b"\2", "Turn.by: too short"),
+        (defined("Absent"), b"", "does not define the type Absent"),
+        (defined("Own"), b"", "serialization of its own"),
+        (defined("Row"), b"", "no value for the length N"),
+        ({"hashMap": ["u8", "u8"]}, b"", "not supported"),
+        ({"vec": defined("Empty")}, b"\xff\xff\xff\xff", "more than 65536 values"),
+        ({"array": [defined("Empty"), 2**60]}, b"", "more than 65536 values"),
+        (defined("Twice40"), b"", "more than 65536 values"),
+        (defined("Chain"), b"\1" * 5000, "more than 64 deep"),
+        (defined("Itself"), b"", "more than 64 deep"),
+        (defined("Grows", of_type("u8")), b"", "more than 64 deep"),
+    ],
+)
+def test_what_cannot_be_read_says_why(described, data, words):
+    with pytest.raises(Undecodable, match=words):
+        read(described, data)
+
+
+LEAVES = ["u8", "u64", "i128", "f32", "bool", "string", defined("Move"), defined("Chain")]
+any_type = st.recursive(
+    st.sampled_from(LEAVES),
+    lambda item: st.one_of(
+        item.map(lambda each: {"vec": each}),
+        item.map(lambda each: {"option": each}),
+        item.map(lambda each: {"array": [each, 2]}),
+    ),
+    max_leaves=3,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100, database=None)
+@given(any_type, st.lists(st.sampled_from([0, 0, 0, 1, 2, 255]), min_size=24, max_size=48))
+def test_any_bytes_give_a_reason_or_a_value_that_survives_javascript(described, data):
+    try:
+        value, _ = read(described, bytes(data))
+    except Undecodable as error:
+        assert error.reason
+    else:
+        assert json.loads(msgspec.json.encode(value), parse_int=float) == value
