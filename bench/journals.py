@@ -11,17 +11,18 @@ from bench.node import simulated
 from reeflog.journal.database import create
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.writer import Writer
-from reeflog.messages.findings import Copy, Heard, Probed
+from reeflog.messages.ingest import Notified, TxRecord
+from reeflog.messages.probe import Probed
 from reeflog.messages.wire import Ack, Submit
 from reeflog.pipeline import records
 from reeflog.pipeline.ingest.outbox import BATCH_EVENTS_MAX, EVENTS_IN_FLIGHT
-from reeflog.runtime.sockets import JOURNAL, Mail
+from reeflog.runtime.sockets import JOURNAL, Sockets
 
 FIRST_SLOT = 1000
 SLOT_EVENTS = 200
 ANSWER_LIMIT_S = 60
 
-Batch = list[Copy]
+Batch = list[TxRecord]
 
 
 class Events:
@@ -46,7 +47,7 @@ def make_journal(path: Path, batches: Sequence[Batch] = ()) -> None:
     with closing(Writer(str(path))) as writer:
         writer.commit([[Probed(FIRST_SLOT, None)]], now_ms())
         for batch in batches:
-            writer.commit([[Heard("bench", "ws", batch)]], now_ms())
+            writer.commit([[Notified("bench", "ws", batch)]], now_ms())
 
 
 def now_ms() -> int:
@@ -54,25 +55,25 @@ def now_ms() -> int:
 
 
 @contextmanager
-def journal_process(run: Run, path: Path) -> Iterator[Mail]:
+def journal_process(run: Run, path: Path) -> Iterator[Sockets]:
     """The journal service without workers, and an inbox from which it has been heard to answer."""
     with (
         simulated(run) as node,
         spawned(*REEFLOG, "service", "journal", "--db", path, "--rpc", node.endpoint()["rpc"]),
-        Mail(str(path), "bench") as mail,
+        Sockets(str(path), "bench") as mail,
     ):
         until(daemon_lock(str(path)).is_held)
         append_rate(mail, [[]])
         yield mail
 
 
-def append_rate(mail: Mail, batches: Sequence[Batch]) -> float:
+def append_rate(mail: Sockets, batches: Sequence[Batch]) -> float:
     """Rows a second, to the last acknowledgement, with as many batches out as an ingestor has."""
     started = time.monotonic()
     sent = acknowledged = appended = 0
     while acknowledged < len(batches):
         while sent < min(acknowledged + EVENTS_IN_FLIGHT // BATCH_EVENTS_MAX, len(batches)):
-            mail.send(JOURNAL, Submit(mail.name, sent, [Heard("bench", "ws", batches[sent])]))
+            mail.send(JOURNAL, Submit(mail.name, sent, [Notified("bench", "ws", batches[sent])]))
             sent += 1
         answers = mail.receive(ANSWER_LIMIT_S)
         assert answers and all(isinstance(answer, Ack) for answer in answers), answers

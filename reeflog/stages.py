@@ -1,4 +1,4 @@
-"""Which lanes run, in order of priority."""
+"""Which planners run, in order of priority."""
 
 from reeflog.delivery.webhooks import plan as pushing
 from reeflog.pipeline.audit import plan as audit
@@ -7,16 +7,16 @@ from reeflog.pipeline.probe import plan as probing
 from reeflog.pipeline.prune import plan as retention
 from reeflog.pipeline.reorg import plan as reorg
 from reeflog.pipeline.seal import plan as sealing
-from reeflog.runtime.planner import Context, Lane
+from reeflog.runtime.planner import Context, Planner
 
 
-def lanes_for(context: Context) -> list[Lane]:
+def planners_for(context: Context) -> list[Planner]:
     return [
-        probing.Probing(context),
-        *audit.lanes(context),
-        *reorg.lanes(context),
-        *sealing.lanes(context),
-        *hydration.lanes(context),
-        *retention.lanes(context),
-        *pushing.lanes(context),
+        probing.ProbePlanner(context),
+        *audit.planners(context),
+        *reorg.planners(context),
+        *sealing.planners(context),
+        *hydration.planners(context),
+        *retention.planners(context),
+        *pushing.planners(context),
     ]

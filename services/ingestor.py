@@ -9,7 +9,7 @@ from reeflog.base.settings import Settings
 from reeflog.journal.locks import Lock, daemon_lock
 from reeflog.messages.wire import Role
 from reeflog.pipeline.ingest.ingestor import Ingestor
-from reeflog.runtime.sockets import Mail
+from reeflog.runtime.sockets import Sockets
 
 
 def run(settings: Settings) -> None:
@@ -19,5 +19,5 @@ def run(settings: Settings) -> None:
             raise Refused(
                 f"an ingestor is already running on {settings.db}; one serves all sockets"
             )
-        with Mail(settings.db, f"{Role.INGESTOR}-{os.getpid()}") as mail:
-            asyncio.run(Ingestor(mail, daemon_lock(settings.db)).run())
+        with Sockets(settings.db, f"{Role.INGESTOR}-{os.getpid()}") as sockets:
+            asyncio.run(Ingestor(sockets, daemon_lock(settings.db)).run())

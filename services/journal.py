@@ -10,11 +10,11 @@ from reeflog.base.settings import Settings
 from reeflog.base.signals import Signals
 from reeflog.journal.locks import claim, daemon_lock, writer_lock
 from reeflog.journal.writer import Writer
-from reeflog.messages.findings import Note
+from reeflog.messages.commands import Note
 from reeflog.runtime import logfile
 from reeflog.runtime.engine import Engine, Phase
-from reeflog.runtime.sockets import JOURNAL, Mail
-from reeflog.stages import lanes_for
+from reeflog.runtime.sockets import JOURNAL, Sockets
+from reeflog.stages import planners_for
 
 EXIT_S = 0.8  # Of the drain limit, this much is kept for every process to exit.
 
@@ -36,25 +36,25 @@ def run(settings: Settings, stop_at: float) -> None:
         log = settings.event_log or logfile.default_path(settings.db)
         stack.enter_context(logfile.writing_to(log))
         writer = stack.enter_context(closing(Writer(settings.db)))
-        mail = stack.enter_context(Mail(settings.db, JOURNAL))
-        mail.remove_dead_inboxes()
-        engine = Engine(writer, settings, lanes_for, mail.send, mail.disconnect, Clock())
+        sockets = stack.enter_context(Sockets(settings.db, JOURNAL))
+        sockets.remove_dead_inboxes()
+        engine = Engine(writer, settings, planners_for, sockets.send, sockets.disconnect, Clock())
         stack.callback(engine.close)
         if address:
             emit("daemon.listening", address=address)
         custom_log = str(Path(log).absolute()) if settings.event_log else None
         engine.context.post.append(Note("event_log", custom_log))
-        _loop(engine, mail, signals, stop_at)
+        _loop(engine, sockets, signals, stop_at)
 
 
-def _loop(engine: Engine, mail: Mail, signals: Signals, stop_at: float) -> None:
+def _loop(engine: Engine, sockets: Sockets, signals: Signals, stop_at: float) -> None:
     drain_s = max(engine.context.settings.drain_seconds - EXIT_S, 0)
     while not engine.finished:
-        engine.step(mail.receive(engine.idle_s()))
+        engine.step(sockets.receive(engine.idle_s()))
         if signals.stopping and engine.phase is not Phase.DRAINING:
             engine.stop(drain_s)
         elif engine.phase is Phase.RUNNING and (late_s := time.monotonic() - stop_at) >= 0:
             engine.stop(drain_s - late_s, last_round=True)
         if signals.take_hangup():
-            for lane in engine.scheduler.lanes:
-                lane.reload()
+            for planner in engine.scheduler.planners:
+                planner.reload()

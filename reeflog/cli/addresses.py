@@ -10,8 +10,8 @@ from reeflog.cli.output import report
 from reeflog.cli.parsing import Group
 from reeflog.journal import status
 from reeflog.journal.database import Database, open_to_read
-from reeflog.messages.findings import Unwatch, Watch
-from reeflog.runtime.client import Port
+from reeflog.messages.commands import Unwatch, Watch
+from reeflog.runtime.client import JournalClient
 
 ADDRESSES_MAX = 500
 
@@ -32,8 +32,8 @@ def add(added: str, db: str, program: str | None) -> None:
     with _open(db, program, "add") as journal:
         if len({*journal.watched(), added}) > ADDRESSES_MAX:
             raise Refused(f"{db} already watches {ADDRESSES_MAX} addresses; start another journal")
-        with Port(db) as port:
-            port.commit(Watch(added))
+        with JournalClient(db) as client:
+            client.commit(Watch(added))
         _report(journal)
 
 
@@ -47,8 +47,8 @@ def remove(removed: str, db: str, program: str | None) -> None:
             raise Refused(f"{removed} is the identity of {db}; use another --db to do without it")
         if removed not in journal.watched():
             raise Refused(f"{db} does not watch {removed}; see `reeflog address list`")
-        with Port(db) as port:
-            port.commit(Unwatch(removed))
+        with JournalClient(db) as client:
+            client.commit(Unwatch(removed))
         _report(journal)
 
 

@@ -11,7 +11,7 @@ from reeflog.base.settings import SECONDS_MAX
 from reeflog.cli.flags import COUNT, Whole, db_option
 from reeflog.cli.output import INCOMPLETE, note, report
 from reeflog.journal.database import Database, open_to_read
-from reeflog.messages.findings import Note
+from reeflog.messages.commands import Note
 from reeflog.ops import health as judging
 from reeflog.ops.facts import gather
 
@@ -48,7 +48,7 @@ def health(db: str, program: str | None, patience: int, accept_through: int | No
 
 def _accept(journal: Database, seq: int) -> None:
     """Only what is known can be accepted, so that no later loss is hidden in advance."""
-    from reeflog.runtime.client import Port  # ZeroMQ, which a plain check need not load.
+    from reeflog.runtime.client import JournalClient  # ZeroMQ, which a plain check need not load.
 
     if seq > (newest := journal.counter("seq")):
         raise Refused(f"--accept-through {seq} is past the newest event; give {newest} or less")
@@ -58,5 +58,5 @@ def _accept(journal: Database, seq: int) -> None:
             f"--accept-through {seq}: the payload of seq {owed} is still owed; run "
             f"`reeflog hydrate` first, or give {owed - 1} or less"
         )
-    with Port(journal.path) as port:
-        port.commit(Note("accepted_through_seq", seq))
+    with JournalClient(journal.path) as client:
+        client.commit(Note("accepted_through_seq", seq))

@@ -1,4 +1,4 @@
-"""One finding's part in a commit."""
+"""One result's part in a commit."""
 
 from collections import Counter
 from dataclasses import dataclass, field

@@ -11,8 +11,8 @@ import msgspec
 from reeflog.base.packing import unpack
 from reeflog.journal.database import Database
 from reeflog.journal.proof.coverage import Span
-from reeflog.messages.findings import Enrichment
-from reeflog.messages.tasks import Claim, Named, Wanted
+from reeflog.messages.hydrate import Enrichment, Named, Wanted
+from reeflog.messages.seal import Claim
 
 FOREVER = 2**63 - 1
 

@@ -12,7 +12,7 @@ from reeflog.journal.database import Database, Fact
 from reeflog.journal.events import recent
 from reeflog.journal.proof import coverage
 from reeflog.journal.webhooks import deliveries, receipts
-from reeflog.messages.findings import Bookmark, Prune
+from reeflog.messages.commands import Bookmark, Prune
 
 EVENTS_PER_STEP = 500
 DAY_MS = 86_400_000

@@ -1,4 +1,4 @@
-"""The one writer. Every change to a journal is a finding applied here."""
+"""The one writer. Every change to a journal is a result applied here."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,46 +11,55 @@ from reeflog.journal.database import open_to_write, storage_errors
 from reeflog.journal.events import notifications, payloads, recent
 from reeflog.journal.proof import gaps, identity, listings, settling, verdicts
 from reeflog.journal.webhooks import receipts
-from reeflog.messages import findings as f
+from reeflog.messages import audit, commands, hydrate, ingest, probe, reorg, seal, webhooks, wire
 
 
-def _note(change: Change, note: f.Note) -> None:
+def _note(change: Change, note: commands.Note) -> None:
     change.db.set_fact(note.name, note.value)
 
 
 APPLY: dict[type, Callable[[Change, Any], None]] = {
-    f.Heard: notifications.apply,
-    f.Probed: identity.probed,
-    f.Watch: identity.watch,
-    f.Unwatch: identity.unwatch,
-    f.Listed: listings.apply,
-    f.Excerpt: listings.seal_ahead,
-    f.Receded: listings.receded,
-    f.Ordered: settling.order,
-    f.Fetched: payloads.apply,
-    f.Enriched: payloads.enrich,
-    f.RetryUnavailable: payloads.retry_unavailable,
-    f.GiveUp: payloads.give_up,
-    f.Checked: verdicts.checked,
-    f.Stands: verdicts.stands,
-    f.Falls: verdicts.falls,
-    f.Undecided: verdicts.undecided,
-    f.StreamsDown: gaps.streams_down,
-    f.StreamsUp: gaps.streams_up,
-    f.Unreachable: gaps.unreachable,
-    f.Prune: retention.prune,
-    f.Bookmark: retention.bookmark,
-    f.Note: _note,
-    f.Enrol: receipts.enrol,
-    f.Forget: receipts.forget,
-    f.Freeze: receipts.freeze,
-    f.Delivered: receipts.delivered,
-    f.Bounced: receipts.bounced,
-    f.Replayed: receipts.replayed,
+    ingest.Notified: notifications.apply,
+    probe.Probed: identity.probed,
+    commands.Watch: identity.watch,
+    commands.Unwatch: identity.unwatch,
+    audit.Listed: listings.apply,
+    audit.ListingChunk: listings.seal_ahead,
+    audit.Receded: listings.receded,
+    audit.Ordered: settling.order,
+    hydrate.Fetched: payloads.apply,
+    hydrate.Enriched: payloads.enrich,
+    hydrate.RetryUnavailable: payloads.retry_unavailable,
+    hydrate.GiveUp: payloads.give_up,
+    seal.Checked: verdicts.checked,
+    reorg.Stands: verdicts.stands,
+    reorg.Falls: verdicts.falls,
+    reorg.Undecided: verdicts.undecided,
+    ingest.StreamsDown: gaps.streams_down,
+    ingest.StreamsUp: gaps.streams_up,
+    audit.Unreachable: gaps.unreachable,
+    commands.Prune: retention.prune,
+    commands.Bookmark: retention.bookmark,
+    commands.Note: _note,
+    webhooks.Enrol: receipts.enrol,
+    webhooks.Forget: receipts.forget,
+    webhooks.Freeze: receipts.freeze,
+    webhooks.Delivered: receipts.delivered,
+    webhooks.Bounced: receipts.bounced,
+    webhooks.Replayed: receipts.replayed,
 }
 
 # Only these can let the watermark advance or a gap close, so the hot paths skip looking.
-MOVES_PROOF = (f.Probed, f.Unwatch, f.Listed, f.Ordered, f.Fetched, f.Checked, f.Stands, f.Falls)
+MOVES_PROOF = (
+    probe.Probed,
+    commands.Unwatch,
+    audit.Listed,
+    audit.Ordered,
+    hydrate.Fetched,
+    seal.Checked,
+    reorg.Stands,
+    reorg.Falls,
+)
 
 
 class Writer:
@@ -64,8 +73,8 @@ class Writer:
         with storage_errors(path):
             recent.rebuild(self.db)
 
-    def commit(self, groups: Sequence[Sequence[f.Finding]], now_ms: int) -> list[Counter[str]]:
-        """Apply everything in one transaction, and return what each group of findings changed.
+    def commit(self, groups: Sequence[Sequence[wire.Result]], now_ms: int) -> list[Counter[str]]:
+        """Apply everything in one transaction, and return what each group of results changed.
 
         When this returns, it is all on disk. When it raises, none of it is. While there is more to
         settle, a commit of nothing takes the next step.
@@ -74,12 +83,12 @@ class Writer:
         upkeep = Change(self.db, now_ms, self.listeners, self.pending.copy())
         with storage_errors(self.db.path), self.db:
             for change, group in zip(changes, groups, strict=True):
-                for finding in group:
-                    APPLY[type(finding)](change, finding)
+                for result in group:
+                    APPLY[type(result)](change, result)
                 upkeep.tally.update(change.tally)
             more = self.has_more_to_settle
-            findings = [each for group in groups for each in group]
-            if (more and not findings) or any(isinstance(each, MOVES_PROOF) for each in findings):
+            results = [each for group in groups for each in group]
+            if (more and not results) or any(isinstance(each, MOVES_PROOF) for each in results):
                 more = settling.advance(upkeep)
                 gaps.close_proven(upkeep)
             for name, amount in (+upkeep.tally).items():

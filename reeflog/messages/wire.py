@@ -6,9 +6,44 @@ from typing import Literal
 import msgspec
 
 from reeflog.base.settings import Endpoint
-from reeflog.messages.findings import Finding, Tagged
-from reeflog.messages.tasks import Cost, Task, Walk
+from reeflog.messages import audit, commands, hydrate, ingest, probe, reorg, seal, webhooks
+from reeflog.messages.base import Cost, Tagged
 from reeflog.solana.failures import Failure
+
+Task = (
+    probe.Probe
+    | audit.Walk
+    | audit.Order
+    | hydrate.Hydrate
+    | hydrate.Enrich
+    | seal.Seal
+    | reorg.Review
+    | reorg.Examine
+    | webhooks.Push
+)
+Result = (
+    ingest.Notified
+    | probe.Probed
+    | audit.Listed
+    | audit.ListingChunk
+    | audit.Unreachable
+    | audit.Receded
+    | audit.Ordered
+    | hydrate.Fetched
+    | hydrate.Enriched
+    | seal.Checked
+    | reorg.Verdict
+    | ingest.StreamsDown
+    | ingest.StreamsUp
+    | commands.Watch
+    | commands.Unwatch
+    | hydrate.RetryUnavailable
+    | hydrate.GiveUp
+    | commands.Prune
+    | commands.Bookmark
+    | commands.Note
+    | webhooks.Delivery
+)
 
 
 class Role(StrEnum):
@@ -24,12 +59,12 @@ class Role(StrEnum):
 class Outcome(msgspec.Struct, frozen=True):
     """What a job returns. One that fails midway still hands in what it has."""
 
-    finding: Finding | None = None
+    result: Result | None = None
     failure: Failure | None = None
-    rest: Walk | None = None
+    rest: audit.Walk | None = None
 
 
-class Source(msgspec.Struct, frozen=True):
+class Stream(msgspec.Struct, frozen=True):
     name: str
     transport: Literal["ws", "grpc"]
     endpoint: Endpoint
@@ -65,18 +100,18 @@ class Goodbye(Tagged, frozen=True):
     sender: str
 
 
-class Result(Tagged, frozen=True):
+class TaskDone(Tagged, frozen=True):
     token: str
     outcome: Outcome
     calls: dict[str, Cost]  # By endpoint.
 
 
 class Submit(Tagged, frozen=True):
-    """Findings that no task asked for. The sender keeps them until they are acknowledged."""
+    """Results that no task asked for. The sender keeps them until they are acknowledged."""
 
     sender: str
     number: int
-    findings: list[Finding]
+    results: list[Result]
 
 
 class AskPermit(Tagged, frozen=True):
@@ -102,7 +137,7 @@ class Subscriptions(Tagged, frozen=True):
     """What the ingestor should be listening to."""
 
     epoch: str  # Changes when the journal restarts.
-    sources: tuple[Source, ...]
+    sources: tuple[Stream, ...]
     cleared: tuple[str, ...]  # The sources that may be opened: their cluster is known to be ours.
     tip_slot: int | None  # If lately probed.
     addresses: tuple[str, ...]
@@ -114,14 +149,14 @@ class Subscriptions(Tagged, frozen=True):
 
 
 class Ack(Tagged, frozen=True):
-    """The findings are on disk."""
+    """The results are on disk."""
 
     number: int
     tally: dict[str, int]
 
 
 class Nack(Tagged, frozen=True):
-    """The findings could not be written."""
+    """The results could not be written."""
 
     number: int
     error: str
@@ -134,7 +169,7 @@ class Permit(Tagged, frozen=True):
 Message = (
     Heartbeat
     | Goodbye
-    | Result
+    | TaskDone
     | Submit
     | AskPermit
     | Assignment

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from reeflog.base.packing import pack
-from reeflog.messages.findings import Copy
+from reeflog.messages.ingest import TxRecord
 from reeflog.solana.envelope import build_envelope
 from reeflog.solana.replies import TRUNCATION_MARK, err_text
 from reeflog.solana.transaction import Transaction
@@ -12,17 +12,17 @@ from reeflog.solana.transaction import Transaction
 
 def of_notification(
     signature: str, slot: int, err: Any, logs: list[str] | None, addresses: tuple[str, ...]
-) -> Copy:
+) -> TxRecord:
     if logs is None:
-        return Copy(signature, slot, err_text(err), addresses, None, False)
+        return TxRecord(signature, slot, err_text(err), addresses, None, False)
     # Shorter lines may follow the mark, so it is not always the last.
-    return Copy(signature, slot, err_text(err), addresses, pack(logs), TRUNCATION_MARK in logs)
+    return TxRecord(signature, slot, err_text(err), addresses, pack(logs), TRUNCATION_MARK in logs)
 
 
-def of_transaction(transaction: Transaction, watched: Collection[str] = ()) -> Copy:
+def of_transaction(transaction: Transaction, watched: Collection[str] = ()) -> TxRecord:
     logs = transaction.logs
     envelope = build_envelope(transaction)
-    return Copy(
+    return TxRecord(
         transaction.signature,
         transaction.slot,
         err_text(transaction.err),

@@ -3,7 +3,7 @@
 import threading
 
 from reeflog.base.http import Poster
-from reeflog.messages.tasks import Cost
+from reeflog.messages.base import Cost
 from reeflog.messages.wire import Assignment, Outcome
 from reeflog.pipeline.run import run
 from reeflog.solana.rpc import REPLY_MAX_BYTES, Rpc

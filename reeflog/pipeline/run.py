@@ -3,8 +3,13 @@
 from collections.abc import Sequence
 from typing import assert_never
 
-from reeflog.messages.tasks import Enrich, Examine, Hydrate, Order, Probe, Push, Seal, Task, Walk
-from reeflog.messages.wire import Outcome
+from reeflog.messages.audit import Order, Walk
+from reeflog.messages.hydrate import Enrich, Hydrate
+from reeflog.messages.probe import Probe
+from reeflog.messages.reorg import Examine
+from reeflog.messages.seal import Seal
+from reeflog.messages.webhooks import Push
+from reeflog.messages.wire import Outcome, Task
 from reeflog.pipeline.audit import work as audit
 from reeflog.pipeline.hydrate import enrich
 from reeflog.pipeline.hydrate import work as hydrate

@@ -9,12 +9,12 @@ from reeflog.base.clock import Clock
 from reeflog.base.errors import Refused
 from reeflog.base.settings import Settings
 from reeflog.journal.database import open_to_read
-from reeflog.messages.findings import Finding, Probed
-from reeflog.messages.tasks import Cost, Probe, Task
-from reeflog.messages.wire import Assignment, Outcome
+from reeflog.messages.base import Cost
+from reeflog.messages.probe import Probe, Probed
+from reeflog.messages.wire import Assignment, Outcome, Result, Task
 from reeflog.pipeline.remote import perform
-from reeflog.runtime.client import Port
-from reeflog.runtime.endpoints import Endpoints, Node
+from reeflog.runtime.client import JournalClient
+from reeflog.runtime.endpoints import Endpoints, EndpointState
 from reeflog.solana.failures import Failure, Reason, RpcError
 
 TRIES_PER_ENDPOINT = 3
@@ -36,11 +36,11 @@ class Session:
         self.calls: Counter[str] = Counter()
         self._clock = Clock()
         self._endpoints = Endpoints(settings.endpoints, self._clock)
-        self._port = self._resources.enter_context(Port(db_path))
-        self._probes: dict[Node, Probed] = {}
+        self._client = self._resources.enter_context(JournalClient(db_path))
+        self._probes: dict[EndpointState, Probed] = {}
 
-    def commit(self, *findings: Finding) -> Counter[str]:
-        return self._port.commit(*findings)
+    def commit(self, *results: Result) -> Counter[str]:
+        return self._client.commit(*results)
 
     def connect(self) -> Endpoints:
         """Learn each endpoint's cluster and tip, the first time that any is needed."""
@@ -61,7 +61,7 @@ class Session:
                 return outcome
             tries.note(outcome.failure)
 
-    def ask(self, task: Task, nodes: list[Node]) -> Outcome:
+    def ask(self, task: Task, nodes: list[EndpointState]) -> Outcome:
         """One try, within the rate budget."""
         cost = task.cost()
         for node in nodes:
@@ -83,12 +83,12 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def _wait_for(self, node: Node, cost: Cost) -> Failure | None:
+    def _wait_for(self, node: EndpointState, cost: Cost) -> Failure | None:
         now = self._clock.now()
         rest_s = node.rested_at(cost) - now
         if rest_s <= WAIT_MAX_S:
             time.sleep(max(rest_s, node.budget.ready_at(cost) - now, 0))
-            if self._port.permit(node.endpoint, cost):
+            if self._client.permit(node.endpoint, cost):
                 return None
         detail = f"no room in the rate budget within {WAIT_MAX_S:g} s"
         return Failure(Reason.TIMEOUT, detail, node.name, next(iter(cost)))
@@ -101,7 +101,7 @@ class Session:
                 outcome = self.ask(Probe(True, genesis), [node])
                 if outcome.failure is None or tries >= _tries_allowed(outcome.failure):
                     break
-            if isinstance(probed := outcome.finding, Probed):
+            if isinstance(probed := outcome.result, Probed):
                 self._endpoints.note_probe(node, probed)
                 self._probes[node], genesis = probed, probed.genesis_hash
             elif outcome.failure:
@@ -122,7 +122,7 @@ class Tries:
         self._failures: Counter[str | None] = Counter()
         self._spent: set[str] = set()
 
-    def next_node(self, avoid: set[str] | None = None) -> Node:
+    def next_node(self, avoid: set[str] | None = None) -> EndpointState:
         left = self._endpoints.best(self._spent)
         wanted = [node for node in left if node.name not in (avoid or ())] or left
         return min(wanted, key=lambda node: self._failures[node.name])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from reeflog.base.settings import Endpoint
-from reeflog.messages.tasks import Cost
+from reeflog.messages.base import Cost
 
 ALL_METHODS = "*"
 PUBLIC_HOSTS = ("api.mainnet-beta.solana.com", "api.mainnet.solana.com")

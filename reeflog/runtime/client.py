@@ -14,11 +14,10 @@ from reeflog.base.settings import Endpoint
 from reeflog.journal.database import open_to_read
 from reeflog.journal.locks import daemon_lock, writer_lock
 from reeflog.journal.writer import Writer
-from reeflog.messages.findings import Finding
-from reeflog.messages.tasks import Cost
-from reeflog.messages.wire import Ack, AskPermit, Goodbye, Message, Nack, Permit, Submit
+from reeflog.messages.base import Cost
+from reeflog.messages.wire import Ack, AskPermit, Goodbye, Message, Nack, Permit, Result, Submit
 from reeflog.runtime import logfile
-from reeflog.runtime.sockets import JOURNAL, Mail
+from reeflog.runtime.sockets import JOURNAL, Sockets
 
 RESEND_S = 2.0
 LOOK_S = 0.1
@@ -27,10 +26,10 @@ PATIENCE_S = 30.0
 _serials = count(1)
 
 
-class Port:
+class JournalClient:
     """One thread's way to the one writer. It follows a daemon that stops or restarts meanwhile.
 
-    A commit whose answer is lost is sent again, so every finding must bear being applied twice.
+    A commit whose answer is lost is sent again, so every result must bear being applied twice.
     A service sets `may_write` to False: it must never take the journal process's place.
     """
 
@@ -42,21 +41,21 @@ class Port:
         self._numbers = count(1)
         self._resources = ExitStack()
         self._writer: Writer | None = None
-        self._mail: Mail | None = None
+        self._sockets: Sockets | None = None
 
-    def commit(self, *findings: Finding) -> Counter[str]:
+    def commit(self, *results: Result) -> Counter[str]:
         """Return what changed, once it is on disk. Raises StorageError if it may not be."""
         deadline = time.monotonic() + PATIENCE_S
         while self._writer is None:
-            if self._mail or self._daemon.is_held():
-                submit = Submit(self._inbox().name, next(self._numbers), list(findings))
+            if self._sockets or self._daemon.is_held():
+                submit = Submit(self._inbox().name, next(self._numbers), list(results))
                 match self._ask(submit, deadline):
                     case Ack(tally=tally):
                         return Counter(tally)
                     case Nack(error=error):
                         raise StorageError(error)
             self._become_writer(deadline)
-        [tally] = self._writer.commit([findings], Clock().wall_ms())
+        [tally] = self._writer.commit([results], Clock().wall_ms())
         while self._writer.has_more_to_settle:
             self._writer.commit([], Clock().wall_ms())
         return tally
@@ -71,8 +70,8 @@ class Port:
         return answer is not None or not self._daemon.is_held()
 
     def close(self) -> None:
-        if self._mail and self._daemon.is_held():
-            self._mail.send(JOURNAL, Goodbye(self._mail.name))
+        if self._sockets and self._daemon.is_held():
+            self._sockets.send(JOURNAL, Goodbye(self._sockets.name))
         self._resources.close()
 
     def __enter__(self) -> Self:
@@ -81,27 +80,27 @@ class Port:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _inbox(self) -> Mail:
-        if self._mail is None:
-            name = f"port-{os.getpid()}-{next(_serials)}"
-            self._mail = self._resources.enter_context(Mail(self._db_path, name))
-        return self._mail
+    def _inbox(self) -> Sockets:
+        if self._sockets is None:
+            name = f"client-{os.getpid()}-{next(_serials)}"
+            self._sockets = self._resources.enter_context(Sockets(self._db_path, name))
+        return self._sockets
 
     def _ask(self, question: Submit | AskPermit, deadline: float) -> Message | None:
         """None if the daemon has gone, or the time is up."""
-        mail = self._inbox()
+        sockets = self._inbox()
         resend_at = 0.0
         while (now := time.monotonic()) < deadline:
             if now >= resend_at:
-                mail.send(JOURNAL, question)
+                sockets.send(JOURNAL, question)
                 resend_at = now + RESEND_S
-            answers = mail.receive(LOOK_S)
+            answers = sockets.receive(LOOK_S)
             for answer in answers:
                 if isinstance(answer, Ack | Nack | Permit) and answer.number == question.number:
                     return answer
             if not answers and not self._daemon.is_held():
                 break
-        mail.disconnect(JOURNAL)  # Lest the next daemon find the question still in the queue.
+        sockets.disconnect(JOURNAL)  # Lest the next daemon find the question still in the queue.
         return None
 
     def _become_writer(self, deadline: float) -> None:

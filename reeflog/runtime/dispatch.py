@@ -7,7 +7,7 @@ from itertools import count
 from reeflog.base.clock import Clock
 from reeflog.base.eventlog import emit
 from reeflog.messages.wire import Assignment, Heartbeat, Message, Role
-from reeflog.runtime.planner import Job, Lane
+from reeflog.runtime.planner import PlannedTask, Planner
 from reeflog.runtime.sockets import HEARTBEAT_S
 
 SILENCE_S = 4 * HEARTBEAT_S
@@ -34,8 +34,8 @@ class Worker:
 @dataclass
 class Sent:
     token: str
-    job: Job
-    lane: Lane
+    planned: PlannedTask
+    planner: Planner
     worker: Worker
     sent_at: float
     deadline: float
@@ -66,19 +66,19 @@ class Dispatcher:
         free = (each for each in self.workers.values() if each.role == role and each.credit > 0)
         return max(free, key=lambda worker: worker.credit, default=None)
 
-    def assign(self, job: Job, lane: Lane, worker: Worker) -> None:
-        task, token, now = job.task, next(self._tokens), self._clock.now()
+    def assign(self, planned: PlannedTask, planner: Planner, worker: Worker) -> None:
+        task, token, now = planned.task, next(self._tokens), self._clock.now()
         cost = task.cost()
-        for node in job.nodes:
+        for node in planned.nodes:
             node.charge(cost, now)
-        requests = min(sum(cost.values()), REQUESTS_TIMED_MAX) * len(job.nodes)
+        requests = min(sum(cost.values()), REQUESTS_TIMED_MAX) * len(planned.nodes)
         limit_s = requests * self._timeout_s + task.extra_seconds() + DEADLINE_GRACE_S
-        self.sent[token] = Sent(token, job, lane, worker, now, self._listened_s + limit_s)
+        self.sent[token] = Sent(token, planned, planner, worker, now, self._listened_s + limit_s)
         worker.tokens.add(token)
         emit("task.enqueued", task=task.kind, id=token, **task.describe())
-        endpoint = job.nodes[0].name if job.nodes else None
+        endpoint = planned.nodes[0].name if planned.nodes else None
         emit("task.dispatched", task=task.kind, id=token, worker=worker.name, endpoint=endpoint)
-        endpoints = tuple(node.endpoint for node in job.nodes)
+        endpoints = tuple(node.endpoint for node in planned.nodes)
         self._send(worker.name, Assignment(token, task, endpoints, self._timeout_s))
 
     def take(self, token: str) -> Sent | None:

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from reeflog.base.clock import Backoff, Clock
 from reeflog.base.eventlog import emit
 from reeflog.base.settings import Endpoint
-from reeflog.messages.findings import Probed
-from reeflog.messages.tasks import Cost
+from reeflog.messages.base import Cost
+from reeflog.messages.probe import Probed
 from reeflog.runtime.budget import Budget
 from reeflog.solana.failures import Failure, Reason
 
@@ -28,7 +28,7 @@ _ABOUT_THE_KEY = (
 _WITHOUT_A_KEY = ("getGenesisHash", "getSlot")
 
 
-class Node:
+class EndpointState:
     """What is known of one endpoint. Each method rests on its own after a failure."""
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -115,14 +115,14 @@ class Node:
 
 class Endpoints:
     def __init__(self, endpoints: Sequence[Endpoint], clock: Clock) -> None:
-        self.nodes = [Node(endpoint) for endpoint in endpoints]
+        self.nodes = [EndpointState(endpoint) for endpoint in endpoints]
         self.budget_frees_at: float | None = None  # The soonest that a refused task could go.
         self._clock = clock
 
-    def usable(self) -> list[Node]:
+    def usable(self) -> list[EndpointState]:
         return [node for node in self.nodes if node.tip is not None]
 
-    def best(self, avoid: Collection[str] = ()) -> list[Node]:
+    def best(self, avoid: Collection[str] = ()) -> list[EndpointState]:
         """The healthy ones that are not to be avoided; failing that, whatever there is."""
         usable = self.usable()
         wanted = [node for node in usable if node.name not in avoid] or usable
@@ -131,13 +131,15 @@ class Endpoints:
     def tip(self) -> int | None:
         return next((node.tip for node in self.best()), None)
 
-    def choose(self, cost: Cost, avoid: Collection[str] = (), turn: int = 0) -> Node | None:
+    def choose(
+        self, cost: Cost, avoid: Collection[str] = (), turn: int = 0
+    ) -> EndpointState | None:
         """`turn` moves the preference along, so that a retry asks someone else."""
         nodes = self.best(avoid)
         start = turn % len(nodes) if nodes else 0
         return next((n for n in (*nodes[start:], *nodes[:start]) if self.admits(n, cost)), None)
 
-    def admits(self, node: Node, cost: Cost, overdraft_s: float = 0) -> bool:
+    def admits(self, node: EndpointState, cost: Cost, overdraft_s: float = 0) -> bool:
         now = self._clock.now()
         if node.rested_at(cost) > now:
             return False
@@ -153,7 +155,7 @@ class Endpoints:
         """Below this no endpoint keeps anything. An archive that seems pruned is only down."""
         return min(0 if n.is_archive else n.first_kept for n in self.nodes if not n.refusal)
 
-    def note_probe(self, node: Node, probed: Probed) -> None:
+    def note_probe(self, node: EndpointState, probed: Probed) -> None:
         node.tip, node.probed_at = probed.finalized_slot, self._clock.now()
         if probed.first_kept is not None:
             node.first_kept = probed.first_kept

@@ -11,15 +11,17 @@ from reeflog.base.eventlog import emit, off_event, on_event
 from reeflog.base.settings import Settings
 from reeflog.journal.writer import Writer
 from reeflog.messages import wire
-from reeflog.messages.findings import Delivered, Delivery, Finding, Heard, Listed
-from reeflog.messages.wire import Outcome, Role
+from reeflog.messages.audit import Listed
+from reeflog.messages.ingest import Notified
+from reeflog.messages.webhooks import Delivered, Delivery
+from reeflog.messages.wire import Outcome, Result, Role
 from reeflog.runtime.dispatch import Dispatcher, Send, Sent
 from reeflog.runtime.drain import DrainCounter
 from reeflog.runtime.endpoints import Endpoints
 from reeflog.runtime.monitor import Monitor
-from reeflog.runtime.planner import Context, Lane, failed
+from reeflog.runtime.planner import Context, Planner, failed
 from reeflog.runtime.schedule import Scheduler
-from reeflog.runtime.staging import EXCERPT_ROWS, Staged, stage
+from reeflog.runtime.staging import CHUNK_ROWS, Staged, stage
 from reeflog.runtime.streams import Streams
 from reeflog.solana.failures import Failure
 
@@ -37,13 +39,13 @@ class Phase(Enum):
 
 def _is_receipt(message: wire.Message) -> bool:
     return isinstance(message, wire.Submit) and all(
-        isinstance(each, Delivered) for each in message.findings
+        isinstance(each, Delivered) for each in message.results
     )
 
 
 def _events_in(submits: list[wire.Submit]) -> int:
-    findings = (each for submit in submits for each in submit.findings)
-    return sum(len(each.copies) for each in findings if isinstance(each, Heard))
+    results = (each for submit in submits for each in submit.results)
+    return sum(len(each.records) for each in results if isinstance(each, Notified))
 
 
 class Engine:
@@ -51,7 +53,7 @@ class Engine:
         self,
         writer: Writer,
         settings: Settings,
-        make_lanes: Callable[[Context], Sequence[Lane]],
+        make_planners: Callable[[Context], Sequence[Planner]],
         send: Send,
         forget: Callable[[str], None],
         clock: Clock,
@@ -60,11 +62,14 @@ class Engine:
         endpoints = Endpoints(settings.endpoints, clock)
         self.context = Context(settings, writer.db, clock, endpoints, writer.pending)
         self.dispatcher = Dispatcher(epoch, send, clock, settings.timeout_seconds)
-        self.scheduler = Scheduler(self.context, make_lanes(self.context), self.dispatcher, send)
+        self.scheduler = Scheduler(self.context, make_planners(self.context), self.dispatcher, send)
         self.streams = Streams(self.context, epoch, writer.listeners)
         self.counter = DrainCounter()
         self.phase = Phase.RUNNING
-        self._roles = {Role.INGESTOR, *(lane.role for lane in self.scheduler.lanes if lane.role)}
+        self._roles = {
+            Role.INGESTOR,
+            *(planner.role for planner in self.scheduler.planners if planner.role),
+        }
         self._monitor = Monitor(self.context, self.dispatcher, self.streams, self._roles)
         self._writer = writer
         self._send = send
@@ -81,11 +86,11 @@ class Engine:
     def step(self, messages: Sequence[wire.Message]) -> None:
         revision = self.context.revision
         self.dispatcher.advance()
-        results, submits = self._sort(messages)
-        if results or submits:
-            self._commit(results, submits)
+        finished, submits = self._sort(messages)
+        if finished or submits:
+            self._commit(finished, submits)
         # A short step keeps new events quick. Under a flood it grows, or the proof would starve.
-        self._commit_owed(excerpts=1 + 2 * _events_in(submits) // EXCERPT_ROWS)
+        self._commit_owed(chunks=1 + 2 * _events_in(submits) // CHUNK_ROWS)
         # Receipts come a thousand a second and make no work, so they seldom need the rest.
         only_receipts = messages and all(map(_is_receipt, messages))
         if (
@@ -120,8 +125,8 @@ class Engine:
         if last_round and self.phase is Phase.RUNNING:
             self.phase, self.context.last_round = Phase.LAST_ROUND, True
             self._round_ends_at = self._deadline - min(LAST_TASKS_S, limit_s / 2)
-            for lane in self.scheduler.lanes:
-                lane.hurry()
+            for planner in self.scheduler.planners:
+                planner.hurry()
         elif not last_round:
             self.phase = Phase.DRAINING
 
@@ -147,18 +152,18 @@ class Engine:
 
     def _sort(
         self, messages: Sequence[wire.Message]
-    ) -> tuple[list[tuple[Sent, wire.Result]], list[wire.Submit]]:
-        results, submits = [], []
+    ) -> tuple[list[tuple[Sent, wire.TaskDone]], list[wire.Submit]]:
+        finished, submits = [], []
         for message in messages:
             match message:
                 case wire.Submit():
                     submits.append(message)
-                case wire.Result():
+                case wire.TaskDone():
                     sent = self.dispatcher.take(message.token)
                     if sent and (staged := stage(sent, message)):
                         self.staged.append(staged)
                     elif sent:
-                        results.append((sent, message))
+                        finished.append((sent, message))
                 case wire.Heartbeat():
                     self.dispatcher.hear(message)
                     if message.role is Role.INGESTOR:
@@ -168,11 +173,11 @@ class Engine:
                     self.scheduler.ask(message)
                 case wire.Goodbye():
                     self._part_with(message.sender, "left")
-        return results, submits
+        return finished, submits
 
     def _commit(
         self,
-        results: list[tuple[Sent, wire.Result]],
+        finished: list[tuple[Sent, wire.TaskDone]],
         submits: list[wire.Submit],
         earlier: Counter[str] | None = None,
     ) -> None:
@@ -180,50 +185,50 @@ class Engine:
         if self._monitor.cadence.fires() and self._disk.strikes == 0:
             context.post.append(self._monitor.note(running=True))
         owed = context.post or self._writer.has_more_to_settle or self._disk.strikes
-        if not (results or submits or (owed and self._clock.now() >= self._disk.until)):
+        if not (finished or submits or (owed and self._clock.now() >= self._disk.until)):
             return
         if self._disk.strikes:  # Only a write can show that there is room again.
             context.post[POSTED_KEPT:] = []
             context.counts["storage_retries"] += 1
-        groups: list[Sequence[Finding]] = [
-            *([found] if (found := result.outcome.finding) else [] for _, result in results),
-            *(submit.findings for submit in submits),
+        groups: list[Sequence[Result]] = [
+            *([found] if (found := done.outcome.result) else [] for _, done in finished),
+            *(submit.results for submit in submits),
             context.post,
         ]
         try:
             tallies = self._writer.commit(groups, self._clock.wall_ms())
         except StorageError as error:
-            self._refuse_all(results, submits, str(error))
+            self._refuse_all(finished, submits, str(error))
             return
         if self._disk.strikes:
             self._disk = Backoff()
             emit("journal.writable")
         applied = (each for group in groups for each in group)
-        if results or any(not isinstance(each, Heard | Delivery) for each in applied):
+        if finished or any(not isinstance(each, Notified | Delivery) for each in applied):
             context.revision += 1
         context.post.clear()
-        for submit, tally in zip(submits, tallies[len(results) :], strict=False):
+        for submit, tally in zip(submits, tallies[len(finished) :], strict=False):
             self._send(submit.sender, wire.Ack(submit.number, tally))
-        for (sent, result), tally in zip(results, tallies, strict=False):
-            self._end(sent, result, tally + earlier if earlier else tally)
+        for (sent, done), tally in zip(finished, tallies, strict=False):
+            self._end(sent, done, tally + earlier if earlier else tally)
 
-    def _commit_owed(self, excerpts: int) -> None:
+    def _commit_owed(self, chunks: int) -> None:
         if not self.staged or (self._writer.has_more_to_settle and self._disk.strikes == 0):
             self._commit([], [])
             return
         first = self.staged[0]
-        if not first.excerpts:
+        if not first.chunks:
             self.staged.popleft()
-            self._commit([(first.sent, first.result)], [], first.tally)
+            self._commit([(first.sent, first.done)], [], first.tally)
             return
         try:
-            first.tally += self._writer.commit([first.take(excerpts)], self._clock.wall_ms())[0]
+            first.tally += self._writer.commit([first.take(chunks)], self._clock.wall_ms())[0]
         except StorageError as error:
-            self._refuse_all([(each.sent, each.result) for each in self.staged], [], str(error))
+            self._refuse_all([(each.sent, each.done) for each in self.staged], [], str(error))
             self.staged.clear()
 
     def _refuse_all(
-        self, results: list[tuple[Sent, wire.Result]], submits: list[wire.Submit], error: str
+        self, finished: list[tuple[Sent, wire.TaskDone]], submits: list[wire.Submit], error: str
     ) -> None:
         if self._disk.strikes == 0:
             emit("journal.unwritable", error=error)
@@ -231,26 +236,30 @@ class Engine:
         self._disk.strike(self._clock.now())
         for submit in submits:
             self._send(submit.sender, wire.Nack(submit.number, error))
-        for sent, _ in results:
+        for sent, _ in finished:
             self._abandon(sent, "storage_error")
 
-    def _end(self, sent: Sent, result: wire.Result, tally: Counter[str]) -> None:
-        job, outcome = sent.job, result.outcome
-        ending = sent.lane.ending(job, outcome, tally)
-        emit(ending.name, task=job.task.kind, id=sent.token, **ending.fields)
-        for node in job.nodes:
-            calls = result.calls.get(node.name, {})
-            node.settle(job.task.cost(), calls, outcome.failure, sent.sent_at, self._clock.now())
-        if isinstance(outcome.finding, Listed):
-            self.streams.note_listing(outcome.finding)
-        sent.lane.closed(job, outcome)
+    def _end(self, sent: Sent, done: wire.TaskDone, tally: Counter[str]) -> None:
+        planned, outcome = sent.planned, done.outcome
+        ending = sent.planner.ending(planned, outcome, tally)
+        emit(ending.name, task=planned.task.kind, id=sent.token, **ending.fields)
+        for node in planned.nodes:
+            calls = done.calls.get(node.name, {})
+            node.settle(
+                planned.task.cost(), calls, outcome.failure, sent.sent_at, self._clock.now()
+            )
+        if isinstance(outcome.result, Listed):
+            self.streams.note_listing(outcome.result)
+        sent.planner.closed(planned, outcome)
 
     def _abandon(self, sent: Sent | None, reason: str) -> None:
         """End a task whose result will never be applied. Its debt is still there to be found."""
         if sent:
             failure = Failure(reason)
-            emit("task.failed", task=sent.job.task.kind, id=sent.token, **failed(failure).fields)
-            sent.lane.closed(sent.job, Outcome(failure=failure))
+            emit(
+                "task.failed", task=sent.planned.task.kind, id=sent.token, **failed(failure).fields
+            )
+            sent.planner.closed(sent.planned, Outcome(failure=failure))
 
     def _expire(self) -> None:
         for worker in self.dispatcher.silent():

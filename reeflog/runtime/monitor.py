@@ -18,8 +18,8 @@ from reeflog.journal.snapshot import (
     StreamView,
     WorkerView,
 )
-from reeflog.messages.findings import Note
-from reeflog.messages.tasks import TIP_MARGIN_SLOTS
+from reeflog.messages.audit import TIP_MARGIN_SLOTS
+from reeflog.messages.commands import Note
 from reeflog.messages.wire import Role
 from reeflog.runtime.dispatch import Dispatcher
 from reeflog.runtime.planner import Context

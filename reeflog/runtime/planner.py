@@ -1,4 +1,4 @@
-"""A lane turns one kind of debt into tasks. The engine asks the lanes in order of priority."""
+"""A planner turns one kind of debt into tasks. The engine asks each in order of priority."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 from reeflog.base.clock import Backoff, Clock
 from reeflog.base.settings import Settings
 from reeflog.journal.database import Database
-from reeflog.messages.findings import Finding
-from reeflog.messages.tasks import Task
-from reeflog.messages.wire import Outcome, Role
-from reeflog.runtime.endpoints import Endpoints, Node
+from reeflog.messages.wire import Outcome, Result, Role, Task
+from reeflog.runtime.endpoints import Endpoints, EndpointState
 from reeflog.solana.failures import Failure, Reason
 
 LAST_RESORT_AT_STRIKES = 5
@@ -25,15 +23,15 @@ class Context:
     clock: Clock
     endpoints: Endpoints
     counts: Counter[str]  # Added to the journal's counters with the next commit.
-    post: list[Finding] = field(default_factory=list)  # Applied in the next commit.
+    post: list[Result] = field(default_factory=list)  # Applied in the next commit.
     revision: int = 0  # Rises with each commit of anything but notifications and deliveries.
     last_round: bool = False
 
 
-class Job(NamedTuple):
+class PlannedTask(NamedTuple):
     task: Task
-    nodes: list[Node]  # The first does the work. Empty for a task that calls no node.
-    subject: Any = None  # The lane's own note of what this is for.
+    nodes: list[EndpointState]  # The first does the work. Empty for a task that calls no node.
+    subject: Any = None  # The planner's own note of what this is for.
 
 
 class Ending(NamedTuple):
@@ -43,7 +41,7 @@ class Ending(NamedTuple):
     fields: dict[str, Any]
 
 
-class Lane:
+class Planner:
     role: Role | None = None  # Whose workers run its tasks.
     background = False  # It goes last, but keeps a fixed share.
 
@@ -53,17 +51,17 @@ class Lane:
     def tick(self) -> None:
         """Called at every turn of the loop, until the daemon drains."""
 
-    def next_job(self) -> Job | None:
-        """Called when a worker has room. The job that it returns is sent."""
+    def next_task(self) -> PlannedTask | None:
+        """Called when a worker has room. The task that it returns is sent."""
         return None
 
-    def closed(self, job: Job, outcome: Outcome) -> None:
-        """Called once for each job, after its finding is committed or lost."""
+    def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
+        """Called once for each task, after its result is committed or lost."""
 
-    def ending(self, job: Job, outcome: Outcome, tally: Counter[str]) -> Ending:
+    def ending(self, planned: PlannedTask, outcome: Outcome, tally: Counter[str]) -> Ending:
         if outcome.failure:
             return failed(outcome.failure)
-        found = "progress" if outcome.finding is None else type(outcome.finding).__name__.lower()
+        found = "progress" if outcome.result is None else type(outcome.result).__name__.lower()
         counts = {name: count for name, count in tally.items() if count and "." not in name}
         return Ending("task.succeeded", {"outcome": found, **counts})
 
@@ -86,7 +84,7 @@ def failed(failure: Failure) -> Ending:
     )
 
 
-class Watch:
+class Staleness:
     """Says when a query for debts is worth running again."""
 
     INTERVAL_S = 0.2
@@ -129,7 +127,7 @@ class Attempts:
                 patient = self.backoff.strikes < LAST_RESORT_AT_STRIKES
                 self.avoid = set(self.last_resort if patient else ())
 
-    def choose(self, context: Context, task: Task) -> Node | None:
+    def choose(self, context: Context, task: Task) -> EndpointState | None:
         if self.is_resting(context):
             return None
         return context.endpoints.choose(task.cost(), self.avoid)

@@ -1,4 +1,4 @@
-"""Whose turn it is: lanes by priority, with a fixed share for the background and for one-shots."""
+"""Whose turn it is: planners by priority, with a share for the background and for one-shots."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -7,9 +7,9 @@ from reeflog.base import urls
 from reeflog.base.eventlog import emit
 from reeflog.messages.wire import AskPermit, Permit
 from reeflog.runtime.dispatch import Dispatcher, Send
-from reeflog.runtime.planner import Context, Lane
+from reeflog.runtime.planner import Context, Planner
 
-TURNS_WAITED_MAX = 4  # So a background lane has one task in five, if it wants them.
+TURNS_WAITED_MAX = 4  # So a background planner has one task in five, if it wants them.
 CRASH_REST_S = 5.0
 PERMIT_WAIT_S = 5.0  # A one-shot that still wants it asks again sooner than this.
 
@@ -18,14 +18,14 @@ T = TypeVar("T")
 
 class Scheduler:
     def __init__(
-        self, context: Context, lanes: Sequence[Lane], dispatcher: Dispatcher, send: Send
+        self, context: Context, planners: Sequence[Planner], dispatcher: Dispatcher, send: Send
     ) -> None:
-        self.lanes = lanes
+        self.planners = planners
         self._context = context
         self._dispatcher = dispatcher
         self._send = send
-        self._turns_waited = {lane: 0 for lane in lanes if lane.background}
-        self._resting_until: dict[Lane, float] = {}
+        self._turns_waited = {planner: 0 for planner in planners if planner.background}
+        self._resting_until: dict[Planner, float] = {}
         self._asked: dict[str, tuple[AskPermit, float]] = {}
         self._permits_turn = False
         self._by_hash = {urls.fingerprint(n.endpoint.rpc): n for n in context.endpoints.nodes}
@@ -38,31 +38,31 @@ class Scheduler:
         if self._permits_turn:
             self._grant_permits()
         if discovering:
-            for lane in self.lanes:
-                self._guard(lane, lane.tick)
-            hopeful = [lane for lane in self.lanes if lane.role]
+            for planner in self.planners:
+                self._guard(planner, planner.tick)
+            hopeful = [planner for planner in self.planners if planner.role]
             while hopeful:
-                lane = min(hopeful, key=self._rank)
-                if not self._serve(lane):
-                    hopeful.remove(lane)
+                planner = min(hopeful, key=self._rank)
+                if not self._serve(planner):
+                    hopeful.remove(planner)
         self._grant_permits()
 
-    def _rank(self, lane: Lane) -> int:
-        if not lane.background:
+    def _rank(self, planner: Planner) -> int:
+        if not planner.background:
             return 0
-        waited = self._turns_waited[lane]
+        waited = self._turns_waited[planner]
         return -waited if waited >= TURNS_WAITED_MAX else TURNS_WAITED_MAX - waited
 
-    def _serve(self, lane: Lane) -> bool:
-        worker = self._dispatcher.free_worker(lane.role)
-        job = self._guard(lane, lane.next_job) if worker else None
-        if worker is None or job is None:
+    def _serve(self, planner: Planner) -> bool:
+        worker = self._dispatcher.free_worker(planner.role)
+        planned = self._guard(planner, planner.next_task) if worker else None
+        if worker is None or planned is None:
             return False
-        self._dispatcher.assign(job, lane, worker)
-        if job.nodes:
+        self._dispatcher.assign(planned, planner, worker)
+        if planned.nodes:
             self._permits_turn = True
             for other in self._turns_waited:
-                self._turns_waited[other] = 0 if other is lane else self._turns_waited[other] + 1
+                self._turns_waited[other] = 0 if other is planner else self._turns_waited[other] + 1
         return True
 
     def _grant_permits(self) -> None:
@@ -78,14 +78,14 @@ class Scheduler:
                 self._permits_turn = False
                 self._send(permit.sender, Permit(permit.number))
 
-    def _guard(self, lane: Lane, discover: Callable[[], T]) -> T | None:
-        """A lane that raises must not stop the journal from taking events."""
+    def _guard(self, planner: Planner, discover: Callable[[], T]) -> T | None:
+        """A planner that raises must not stop the journal from taking events."""
         now = self._context.clock.now()
-        if now < self._resting_until.get(lane, now):
+        if now < self._resting_until.get(planner, now):
             return None
         try:
             return discover()
         except Exception as error:
-            emit("loop.crashed", loop=type(lane).__name__, error=repr(error))
-            self._resting_until[lane] = now + CRASH_REST_S
+            emit("loop.crashed", loop=type(planner).__name__, error=repr(error))
+            self._resting_until[planner] = now + CRASH_REST_S
             return None

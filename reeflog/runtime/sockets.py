@@ -40,7 +40,7 @@ def inbox_prefix(db_path: str) -> str:
     return f"{directory}/{digest[:16]}."
 
 
-class Mail:
+class Sockets:
     """One thread receives; any may send. A second bind would steal the name, so lock first."""
 
     def __init__(self, db_path: str, name: str) -> None:

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from reeflog.base.eventlog import emit
 from reeflog.base.settings import Endpoint
 from reeflog.journal.change import Listener
-from reeflog.messages.findings import Listed, StreamsDown, StreamsUp
-from reeflog.messages.wire import Heartbeat, Source, StreamState, Subscriptions
+from reeflog.messages.audit import Listed
+from reeflog.messages.ingest import StreamsDown, StreamsUp
+from reeflog.messages.wire import Heartbeat, Stream, StreamState, Subscriptions
 from reeflog.runtime.planner import Context
 
 # A socket that missed this many transactions in a row is stalled, not merely lossy.
@@ -17,9 +18,9 @@ TIP_FRESH_S = 60
 LISTENERS_MAX = 62  # Each has a bit in one integer.
 
 
-def sources_of(endpoints: Sequence[Endpoint]) -> tuple[Source, ...]:
-    sockets = [Source(f"{each.name}/ws", "ws", each) for each in endpoints if each.ws]
-    geysers = [Source(f"{each.name}/grpc", "grpc", each) for each in endpoints if each.grpc]
+def sources_of(endpoints: Sequence[Endpoint]) -> tuple[Stream, ...]:
+    sockets = [Stream(f"{each.name}/ws", "ws", each) for each in endpoints if each.ws]
+    geysers = [Stream(f"{each.name}/grpc", "grpc", each) for each in endpoints if each.grpc]
     return (*sockets, *geysers)
 
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from reeflog.base.signals import Signals
-from reeflog.messages.tasks import Cost
-from reeflog.messages.wire import Assignment, Goodbye, Heartbeat, Outcome, Result, Role
-from reeflog.runtime.sockets import HEARTBEAT_S, JOURNAL, Mail
+from reeflog.messages.base import Cost
+from reeflog.messages.wire import Assignment, Goodbye, Heartbeat, Outcome, Role, TaskDone
+from reeflog.runtime.sockets import HEARTBEAT_S, JOURNAL, Sockets
 from reeflog.solana.failures import Failure, Reason
 
 POLL_S = 0.25
@@ -23,11 +23,11 @@ Perform = Callable[[Assignment], tuple[Outcome, dict[str, Cost]]]
 def serve(db_path: str, role: Role, capacity: int, perform: Perform) -> None:
     """Run until SIGTERM; then finish what is held, and say goodbye."""
     signals = Signals()
-    with Mail(db_path, f"{role}-{os.getpid()}") as mail, ThreadPoolExecutor(capacity) as pool:
-        desk = _Desk(mail, role, perform)
+    with Sockets(db_path, f"{role}-{os.getpid()}") as sockets, ThreadPoolExecutor(capacity) as pool:
+        desk = _Desk(sockets, role, perform)
 
         def accept(timeout_s: float) -> None:
-            for message in mail.receive(timeout_s):
+            for message in sockets.receive(timeout_s):
                 if isinstance(message, Assignment):
                     desk.hold(message.token)
                     pool.submit(desk.work, message)
@@ -40,13 +40,13 @@ def serve(db_path: str, role: Role, capacity: int, perform: Perform) -> None:
             accept(LEAVING_POLL_S)
             if not desk.held:
                 break
-        mail.send(JOURNAL, Goodbye(mail.name))
+        sockets.send(JOURNAL, Goodbye(sockets.name))
 
 
 class _Desk:
-    def __init__(self, mail: Mail, role: Role, perform: Perform) -> None:
+    def __init__(self, sockets: Sockets, role: Role, perform: Perform) -> None:
         self.held: set[str] = set()
-        self._mail = mail
+        self._sockets = sockets
         self._role = role
         self._perform = perform
         self._told = (-1, 0.0)
@@ -62,8 +62,8 @@ class _Desk:
         if capacity != told_capacity or time.monotonic() - told_at >= HEARTBEAT_S:
             self._told = (capacity, time.monotonic())
             with self._lock:
-                beat = Heartbeat(self._mail.name, self._role, capacity, tuple(self.held))
-                self._mail.send(JOURNAL, beat)
+                beat = Heartbeat(self._sockets.name, self._role, capacity, tuple(self.held))
+                self._sockets.send(JOURNAL, beat)
 
     def work(self, assignment: Assignment) -> None:
         try:
@@ -74,5 +74,5 @@ class _Desk:
             detail = f"{type(error).__name__} in {place.name}, line {place.lineno}"
             outcome, calls = Outcome(failure=Failure(Reason.UNKNOWN, detail)), {}
         with self._lock:
-            self._mail.send(JOURNAL, Result(assignment.token, outcome, calls))
+            self._sockets.send(JOURNAL, TaskDone(assignment.token, outcome, calls))
             self.held.discard(assignment.token)

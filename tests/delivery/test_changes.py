@@ -8,7 +8,7 @@ import pytest
 
 from reeflog import Event, Filter, Retraction
 from reeflog.delivery.cursor import CursorFile
-from reeflog.messages.findings import GiveUp
+from reeflog.messages.hydrate import GiveUp
 from tests.support.journals import notified, rows, whole
 
 

@@ -13,7 +13,8 @@ import reeflog
 from reeflog import Event, Filter, Mailbox, Refused, StorageError
 from reeflog.delivery.rows import decode_event
 from reeflog.journal.reader import Reader, View
-from reeflog.messages.findings import GiveUp, Prune
+from reeflog.messages.commands import Prune
+from reeflog.messages.hydrate import GiveUp
 from tests.support import recorded
 from tests.support.journals import Journal, fetched, notified, rows, seqs, whole
 

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from reeflog.base.packing import pack
-from reeflog.messages import findings as f
+from reeflog.messages import commands, hydrate, ingest, seal, webhooks
 from tests.support.journals import notified, whole
 from tests.support.shelf import Shelf, listing
 from tests.support.stack import run
@@ -28,32 +28,38 @@ def outputs(db):
 
 def fill(shelf):
     shelf.add_settled(2)
-    shelf.commit(f.Bookmark("relay kept", "events", 1), f.Bookmark("relay kept", "reorgs", 0))
-    shelf.commit(f.Prune(before_ms=2000, max_bytes=None))
+    shelf.commit(
+        commands.Bookmark("relay kept", "events", 1), commands.Bookmark("relay kept", "reorgs", 0)
+    )
+    shelf.commit(commands.Prune(before_ms=2000, max_bytes=None))
     failed, found = notified("failed", 102, err=FAILED), whole("found", 103)
     shelf.hear(failed)
     shelf.prove(103, failed, found)
     shelf.hydrate(found)
-    shelf.commit(f.Enriched("owners", {4: pack({"missing": [], "owners": {"payer": "system"}})}))
+    shelf.commit(
+        hydrate.Enriched("owners", {4: pack({"missing": [], "owners": {"payer": "system"}})})
+    )
 
     shelf.hear(*(notified(name, 105) for name in ("confirmed", "missing", "moved")))
     shelf.hear(*(notified(name, 106, logs=None) for name in ("unavailable", "invalid")))
-    shelf.commit(f.Checked([], [], [], denied=[6], undecided=[]))
-    misses = [f.Miss(state, 106, state, "a reason") for state in ("unavailable", "invalid")]
-    shelf.commit(f.Fetched([], misses))
+    shelf.commit(seal.Checked([], [], [], denied=[6], undecided=[]))
+    misses = [hydrate.Miss(state, 106, state, "a reason") for state in ("unavailable", "invalid")]
+    shelf.commit(hydrate.Fetched([], misses))
     shelf.retract(7, whole("moved", 107))
     shelf.hear(notified("owed", 108, logs=None))
-    shelf.commit(listing(110, 110, whole("waiting", 110)), f.StreamsDown("closed", 109))
+    shelf.commit(listing(110, 110, whole("waiting", 110)), ingest.StreamsDown("closed", 109))
 
-    shelf.commit(f.Enrol("orders", "https://hooks.example/...", "0" * 64, "events", "earliest"))
+    shelf.commit(
+        webhooks.Enrol("orders", "https://hooks.example/...", "0" * 64, "events", "earliest")
+    )
     for seq in (2, 3, 4):
-        item = f.Item(seq, seq, b'{"seq":%d}' % seq)
-        shelf.commit(f.Freeze("orders", "event", seq - 1, seq - 1, [item]))
+        item = webhooks.Item(seq, seq, b'{"seq":%d}' % seq)
+        shelf.commit(webhooks.Freeze("orders", "event", seq - 1, seq - 1, [item]))
         shelf.commit(
             {
-                2: f.Delivered("orders", "event", 2, 1, "0" * 64),
-                3: f.Bounced("orders", "event", 3, 1, 1, 400, "HTTP 400", "quarantine"),
-                4: f.Bounced("orders", "event", 4, 1, 1, 503, "HTTP 503", "retry"),
+                2: webhooks.Delivered("orders", "event", 2, 1, "0" * 64),
+                3: webhooks.Bounced("orders", "event", 3, 1, 1, 400, "HTTP 400", "quarantine"),
+                4: webhooks.Bounced("orders", "event", 4, 1, 1, 503, "HTTP 503", "retry"),
             }[seq]
         )
 

@@ -9,7 +9,7 @@ import pytest
 
 from reeflog.journal.webhooks import deliveries
 from reeflog.journal.writer import Writer
-from reeflog.messages.findings import Heard
+from reeflog.messages.ingest import Notified
 from tests.journal.make_format_1 import STORED, outputs
 from tests.support.journals import notified
 from tests.support.shelf import column
@@ -40,7 +40,9 @@ def test_once_upgraded_it_has_the_schema_of_a_new_journal(stored, shelf):
 
 def test_its_readers_and_its_writer_go_on_where_they_were(stored, tmp_path):
     cursor = shutil.copy(STORED / "events.cursor", tmp_path)
-    stored.commit([[Heard("socket", "ws", [notified("confirmed", 105), notified("new", 120)])]], 0)
+    stored.commit(
+        [[Notified("socket", "ws", [notified("confirmed", 105), notified("new", 120)])]], 0
+    )
     rows = run("tail", "--no-logs", "--db", stored.db.path, "--cursor", cursor).rows
     assert (column(rows), rows[-1]["signature"]) == (list(range(4, 13)), "new")
 

@@ -6,7 +6,10 @@ from reeflog import Refused
 from reeflog.journal import retention
 from reeflog.journal.proof import coverage
 from reeflog.journal.proof.coverage import LAST_SLOT, Span
-from reeflog.messages.findings import Bookmark, Heard, Probed, Prune, Stands
+from reeflog.messages.commands import Bookmark, Prune
+from reeflog.messages.ingest import Notified
+from reeflog.messages.probe import Probed
+from reeflog.messages.reorg import Stands
 from tests.delivery.webhooks.support import write_config
 from tests.support.journals import notified, seqs, whole
 from tests.support.recorded import RAYDIUM
@@ -16,7 +19,7 @@ from tests.support.shelf import assert_refused, column, listing
 def test_age_takes_the_old_events_in_small_steps_and_the_counts_follow(shelf):
     shelf.add_settled(1200)
     young = notified("young", 1300)
-    shelf.writer.commit([[Heard("socket", "ws", [young])]], now_ms=2**42)
+    shelf.writer.commit([[Notified("socket", "ws", [young])]], now_ms=2**42)
     shelf.prove(1300, young)
 
     shelf.commit(Prune(before_ms=2000, max_bytes=None))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from reeflog.base.eventlog import TROUBLE, emit
-from reeflog.messages.findings import Note
+from reeflog.messages.commands import Note
 from reeflog.ops import logreader
 from reeflog.ops.logreader import LogReader
 from reeflog.runtime import logfile

@@ -3,7 +3,7 @@
 import pytest
 
 from reeflog.journal import status
-from reeflog.messages.findings import Unwatch, Watch
+from reeflog.messages.commands import Unwatch, Watch
 from reeflog.simnet import PROGRAM, address
 
 OTHER = address("another program")

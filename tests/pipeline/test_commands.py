@@ -9,9 +9,10 @@ from contextlib import suppress
 import pytest
 
 from reeflog.base import clock
-from reeflog.messages.findings import Heard, Probed
+from reeflog.messages.ingest import Notified
+from reeflog.messages.probe import Probed
 from reeflog.pipeline import records
-from reeflog.runtime.client import Port
+from reeflog.runtime.client import JournalClient
 from reeflog.simnet import PROGRAM, Faults
 
 SCAN_KEYS = {"complete", "error", "truncated", "pages", "anchor", "anchor_error", "missing_sample"}
@@ -30,9 +31,9 @@ def _quick_retries(monkeypatch):
     monkeypatch.setattr(clock, "BACKOFF_FIRST_S", 0.001)
 
 
-def commit(stack, *findings):
-    with Port(stack.db) as port:
-        port.commit(*findings)
+def commit(stack, *results):
+    with JournalClient(stack.db) as client:
+        client.commit(*results)
 
 
 def begin(stack):
@@ -45,7 +46,7 @@ def hear(stack, txs, slot=None):
         records.of_notification(tx.signature, slot or tx.slot, tx.err, tx.logs, (PROGRAM,))
         for tx in txs
     ]
-    commit(stack, Heard("primary/ws", "ws", heard))
+    commit(stack, Notified("primary/ws", "ws", heard))
 
 
 def ask(stack, command, *flags, code=0):

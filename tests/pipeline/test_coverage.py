@@ -2,7 +2,7 @@
 
 import pytest
 
-from reeflog.messages.findings import Watch
+from reeflog.messages.commands import Watch
 from reeflog.simnet import Chain, Traffic, address
 
 

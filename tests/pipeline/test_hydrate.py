@@ -1,8 +1,8 @@
 import base64
 
 from reeflog.base.packing import pack
-from reeflog.messages.findings import Copy, Heard
-from reeflog.runtime.client import Port
+from reeflog.messages.ingest import Notified, TxRecord
+from reeflog.runtime.client import JournalClient
 from reeflog.simnet import address, jsonrpc
 
 
@@ -48,9 +48,9 @@ def test_what_is_left_exits_3(listed):
 
 def test_captured_logs_are_never_overwritten(filled):
     [tx] = filled.land()
-    captured = Copy(tx.signature, tx.slot, None, (filled.program,), pack(["as heard"]), False)
-    with Port(filled.db) as port:
-        port.commit(Heard("test", "ws", [captured]))
+    captured = TxRecord(tx.signature, tx.slot, None, (filled.program,), pack(["as heard"]), False)
+    with JournalClient(filled.db) as client:
+        client.commit(Notified("test", "ws", [captured]))
     assert hydrate(filled).json["considered"] == 0
     assert hydrate(filled, "--accounts").json["accounts"]["stored"] == 1
     row = filled.rows()[-1]

@@ -4,22 +4,22 @@ from contextlib import suppress
 import pytest
 
 from reeflog.base.settings import Endpoint
-from reeflog.messages.findings import Copy
-from reeflog.messages.wire import Source, Subscriptions
+from reeflog.messages.ingest import TxRecord
+from reeflog.messages.wire import Stream, Subscriptions
 from reeflog.pipeline.ingest import follower, outbox
 from reeflog.pipeline.ingest.outbox import Outbox
-from reeflog.pipeline.ingest.stalls import Pulse
+from reeflog.pipeline.ingest.stalls import StallDetector
 from reeflog.simnet import PROGRAM, Faults
 
-SOURCE = Source("a/ws", "ws", Endpoint(rpc="http://node.test"))
+SOURCE = Stream("a/ws", "ws", Endpoint(rpc="http://node.test"))
 
 
 def copy(number):
-    return Copy(str(number), number, None, (PROGRAM,), b"logs", False)
+    return TxRecord(str(number), number, None, (PROGRAM,), b"logs", False)
 
 
 def slots(submit):
-    return [each.slot for each in submit.findings[0].copies]
+    return [each.slot for each in submit.results[0].records]
 
 
 @pytest.mark.parametrize("limit", ["BATCHES_IN_FLIGHT", "EVENTS_IN_FLIGHT"])
@@ -54,7 +54,7 @@ def test_a_full_buffer_drops_and_says_so_until_there_is_room(monkeypatch):
 
 
 def test_slots_alone_are_life_unless_the_audit_lists_what_the_socket_never_brought():
-    pulse = Pulse()
+    pulse = StallDetector()
     for slot in range(100, 200):
         pulse.hear(slot, is_event=False)
         assert pulse.beat(stall_s=3, busy_slot=90) is None
@@ -62,7 +62,7 @@ def test_slots_alone_are_life_unless_the_audit_lists_what_the_socket_never_broug
 
 
 def test_silence_is_a_stall_only_from_a_node_that_offers_slots():
-    offering, lacking = Pulse(), Pulse()
+    offering, lacking = StallDetector(), StallDetector()
     lacking.expects_slots = False
     assert [bool(offering.beat(2, 0)) for _ in range(3)] == [False, False, True]
     assert not any(lacking.beat(2, 0) for _ in range(10))
@@ -87,7 +87,7 @@ def test_a_socket_that_accepts_and_closes_does_not_reset_the_back_off(make_stack
                 raise Enough
 
     monkeypatch.setattr(follower, "asyncio", Instant())
-    following = follower.Follower(Source("a/ws", "ws", endpoint), orders, print, lambda: None)
+    following = follower.Follower(Stream("a/ws", "ws", endpoint), orders, print, lambda: None)
     with suppress(Enough):
         asyncio.run(following.run())
     assert waits == sorted(waits)

@@ -1,6 +1,6 @@
 """Work that cannot succeed is neither hammered nor waited for."""
 
-from reeflog.messages.tasks import Hydrate
+from reeflog.messages.hydrate import Hydrate
 from reeflog.messages.wire import Outcome, Role
 from reeflog.pipeline.hydrate.plan import CRASH_REST_S
 from reeflog.solana.failures import Failure, Reason

@@ -4,11 +4,11 @@ import pytest
 
 from reeflog.base.errors import StorageError
 from reeflog.journal import writer
-from reeflog.messages.findings import Excerpt
-from reeflog.runtime.staging import EXCERPT_ROWS
+from reeflog.messages.audit import ListingChunk
+from reeflog.runtime.staging import CHUNK_ROWS
 
 BLOCKS = 12
-HEARD = BLOCKS * EXCERPT_ROWS
+HEARD = BLOCKS * CHUNK_ROWS
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def half_sealed(world):
     world.chain.finality_lag = 1000
     [missed] = world.land(notify=False)
     for _ in range(BLOCKS):
-        world.land(EXCERPT_ROWS)
+        world.land(CHUNK_ROWS)
     world.run(2)
     world.chain.finality_lag = 8
     world.chain.finalize()
@@ -52,12 +52,12 @@ def test_a_stop_between_its_steps_ends_its_task(half_sealed):
 
 
 def test_a_failed_write_ends_its_task_and_the_slots_are_listed_again(half_sealed, monkeypatch):
-    def fail(change, excerpt):
+    def fail(change, chunk):
         raise StorageError("the disk is full")
 
     world = half_sealed
     with monkeypatch.context() as patch:
-        patch.setitem(writer.APPLY, Excerpt, fail)
+        patch.setitem(writer.APPLY, ListingChunk, fail)
         world.until(lambda: world.log("journal.unwritable"))
     assert [each["reason"] for each in world.log("task.failed")] == ["storage_error"]
     world.settle()

@@ -2,7 +2,7 @@
 
 import random
 
-from reeflog.messages.findings import Unwatch, Watch
+from reeflog.messages.commands import Unwatch, Watch
 from reeflog.simnet import PROGRAM, Chain, Faults, Traffic, address
 from tests.simulation.processes import Weather
 from tests.simulation.world import World

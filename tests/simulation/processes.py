@@ -115,7 +115,7 @@ class Worker(Process):
         ]
         outcome = run(assignment.task, rpcs)
         calls = {rpc.endpoint.name: rpc.calls for rpc in rpcs}
-        self.send(wire.Result(assignment.token, outcome, calls), providers[0].faults.latency_s)
+        self.send(wire.TaskDone(assignment.token, outcome, calls), providers[0].faults.latency_s)
 
 
 class Ingestor(Process):

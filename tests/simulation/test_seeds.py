@@ -16,7 +16,7 @@ def seeds():
 @pytest.mark.parametrize("seed", seeds())
 def test_the_journal_converges_on_the_chain(tmp_path, monkeypatch, seed):
     if seed % 2:  # No listing here is long enough to be staged otherwise.
-        monkeypatch.setattr(staging, "EXCERPT_ROWS", 2)
+        monkeypatch.setattr(staging, "CHUNK_ROWS", 2)
     play(tmp_path, seed)
 
 

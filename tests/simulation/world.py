@@ -1,4 +1,4 @@
-"""The real engine, lanes, jobs and SQLite against a simulated chain, with no socket or sleep."""
+"""The real engine, planners, jobs and SQLite against a simulated chain, with no socket or sleep."""
 
 import json
 import random
@@ -14,7 +14,7 @@ from reeflog.messages.wire import Role, Submit
 from reeflog.runtime.engine import Engine
 from reeflog.runtime.sockets import JOURNAL
 from reeflog.simnet import PROGRAM, Chain, Traffic
-from reeflog.stages import lanes_for
+from reeflog.stages import planners_for
 from tests.simulation.invariants import Referee
 from tests.simulation.processes import FakeClock, Ingestor, Network, Provider, Worker
 
@@ -79,7 +79,7 @@ class World:
         self.db = self._writer.db
         self.db.pragma("synchronous", "off")  # Processes crash here; the machine does not.
         self.engine = Engine(
-            self._writer, self.settings, lanes_for, self._post, lambda _: None, self.clock
+            self._writer, self.settings, planners_for, self._post, lambda _: None, self.clock
         )
 
     def start(self):
@@ -114,9 +114,9 @@ class World:
         """Another takes its place. What it held is lost."""
         self.processes[role] = Ingestor(self) if role is Role.INGESTOR else Worker(self, role)
 
-    def submit(self, *findings):
+    def submit(self, *results):
         """Commit through the running journal, as a command would."""
-        self._step([Submit("command", 1, list(findings))])
+        self._step([Submit("command", 1, list(results))])
 
     # Time
 

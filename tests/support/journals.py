@@ -1,4 +1,4 @@
-"""Journals built by handing findings to the real writer, with no daemon."""
+"""Journals built by handing results to the real writer, with no daemon."""
 
 from pathlib import Path
 
@@ -8,7 +8,11 @@ from reeflog import Mailbox
 from reeflog.journal import database
 from reeflog.journal.events import recent
 from reeflog.journal.writer import Writer
-from reeflog.messages.findings import Entry, Falls, Fetched, Heard, Listed, Probed
+from reeflog.messages.audit import Entry, Listed
+from reeflog.messages.hydrate import Fetched
+from reeflog.messages.ingest import Notified
+from reeflog.messages.probe import Probed
+from reeflog.messages.reorg import Falls
 from reeflog.pipeline.records import of_notification, of_transaction
 from reeflog.solana.transaction import Transaction
 from tests.support.recorded import RAYDIUM
@@ -50,11 +54,11 @@ class Journal:
         self.mailbox = Mailbox(path)
         self.commit(Probed(ORIGIN - 1, "genesis"))
 
-    def commit(self, *findings):
-        self.writer.commit([findings], now_ms=1_000)
+    def commit(self, *results):
+        self.writer.commit([results], now_ms=1_000)
 
     def hear(self, *copies):
-        self.commit(Heard("socket", "ws", list(copies)))
+        self.commit(Notified("socket", "ws", list(copies)))
 
     def fill(self, count):
         first = self.db.counter("seq") + 1

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from reeflog.journal.writer import Writer
-from reeflog.messages.findings import Entry, Listed, Probed
+from reeflog.messages.audit import Entry, Listed
+from reeflog.messages.probe import Probed
 from tests.support.journals import ORIGIN, Journal, notified
 from tests.support.recorded import RAYDIUM
 from tests.support.stack import run

@@ -12,8 +12,8 @@ from reeflog.delivery.rows import decode_retraction
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import Lock
 from reeflog.journal.reader import PAGE_ROWS_MAX, Reader, View
-from reeflog.messages.findings import Bookmark
-from reeflog.runtime.client import Port
+from reeflog.messages.commands import Bookmark
+from reeflog.runtime.client import JournalClient
 
 Relayed = Literal["events", "settled"]
 
@@ -42,9 +42,9 @@ class Source:
         return start if after is None else start._replace(seq=after)
 
     def save(self, position: Position) -> None:
-        # Without a daemon a port takes the writer lock, so one that stayed open would keep it out.
-        with Port(self.reader.db.path) as port:
-            port.commit(
+        # Without a daemon a client takes the writer lock, so one left open would keep it out.
+        with JournalClient(self.reader.db.path) as client:
+            client.commit(
                 Bookmark(_holder(self._name), self.channel, position.seq),
                 Bookmark(_holder(self._name), "reorgs", position.reorg_id),
             )
@@ -85,8 +85,8 @@ def forget(db: Database, name: str) -> None:
         holders = db.column("SELECT DISTINCT name FROM bookmarks WHERE name GLOB ?", _holder("*"))
         known = ", ".join(holder.removeprefix(_holder("")) for holder in holders)
         raise Refused(f"relay: {db.path} has no relay {name}; it has {known or 'none'}")
-    with alone(db.path, name), Port(db.path) as port:
-        port.commit(*(Bookmark(_holder(name), channel, None) for channel in marks))
+    with alone(db.path, name), JournalClient(db.path) as client:
+        client.commit(*(Bookmark(_holder(name), channel, None) for channel in marks))
 
 
 def _holder(name: str) -> str:

@@ -13,12 +13,12 @@ from reeflog.delivery.webhooks import report as reports
 from reeflog.delivery.webhooks.config import TARGETS_MAX, enrolment
 from reeflog.delivery.webhooks.protocol import BUSY
 from reeflog.delivery.webhooks.report import Report
-from reeflog.delivery.webhooks.sender import Busy, Courier, GoOn, Progress
+from reeflog.delivery.webhooks.sender import Busy, GoOn, Progress, WebhookSender
 from reeflog.journal.database import Database
 from reeflog.journal.webhooks import deliveries
-from reeflog.messages.findings import Finding, Forget
-from reeflog.messages.targets import KINDS, Target
-from reeflog.runtime.client import Port
+from reeflog.messages.webhooks import KINDS, Forget, Target
+from reeflog.messages.wire import Result
+from reeflog.runtime.client import JournalClient
 from reeflog.solana.failures import Failure
 
 TURN_WAIT_S = 10.0
@@ -59,41 +59,41 @@ def forget(db: Database, targets: list[Target], name: str) -> Report:
         raise Refused(f"--target {quote(name)} is still in the config; take it out first")
     known = {each.target: each for each in deliveries.overview(db)}
     reports.require_known(name, list(known))
-    with Port(db.path) as port:
-        port.commit(Forget(name))
+    with JournalClient(db.path) as client:
+        client.commit(Forget(name))
     lost = ("pending_events", "pending_retractions", "dead_letters")
     return Report({"forgotten": name, **{key: getattr(known[name], key) for key in lost}})
 
 
 def _for_each(
-    db: Database, targets: list[Target], work: Callable[[Courier, GoOn], Row]
+    db: Database, targets: list[Target], work: Callable[[WebhookSender, GoOn], Row]
 ) -> list[Row]:
     """All targets at once, so that a slow one delays no other."""
     one_writer, interrupted = threading.Lock(), threading.Event()
 
-    def commit(*findings: Finding) -> None:
+    def commit(*results: Result) -> None:
         with one_writer:
-            port.commit(*findings)
+            client.commit(*results)
 
     with ExitStack() as stack:
-        port = stack.enter_context(Port(db.path))
-        couriers = [stack.enter_context(closing(Courier(db.path, t, commit))) for t in targets]
+        client = stack.enter_context(JournalClient(db.path))
+        senders = [stack.enter_context(closing(WebhookSender(db.path, t, commit))) for t in targets]
         commit(*map(enrolment, targets))
         pool = stack.enter_context(ThreadPoolExecutor(TARGETS_MAX))
         stack.callback(interrupted.set)
-        return list(pool.map(lambda each: work(each, lambda _: not interrupted.is_set()), couriers))
+        return list(pool.map(lambda each: work(each, lambda _: not interrupted.is_set()), senders))
 
 
-def _push(limit: int, courier: Courier, go_on: GoOn) -> Row:
-    target = courier.target
+def _push(limit: int, sender: WebhookSender, go_on: GoOn) -> Row:
+    target = sender.target
     try:
-        with courier.turn(TURN_WAIT_S):
-            reorgs, events = (courier.push(kind, limit, go_on) for kind in KINDS)
+        with sender.turn(TURN_WAIT_S):
+            reorgs, events = (sender.push(kind, limit, go_on) for kind in KINDS)
     except Busy as busy:
         reorgs, events = Progress(), Progress(failure=Failure(BUSY, str(busy)))
-    [now] = (each for each in deliveries.overview(courier.db) if each.target == target.id)
+    [now] = (each for each in deliveries.overview(sender.db) if each.target == target.id)
     errors = [done.failure.detail for done in (events, reorgs) if done.failure]
-    if not events.failure and (held := reports.hold_of(courier.db, target)):
+    if not events.failure and (held := reports.hold_of(sender.db, target)):
         events.stopped_at = held[0]
         errors.append(held[1])
     remaining = now.pending_events + now.pending_retractions
@@ -117,16 +117,16 @@ def _push(limit: int, courier: Courier, go_on: GoOn) -> Row:
     }
 
 
-def _replay(limit: int, courier: Courier, go_on: GoOn) -> Row:
-    name = courier.target.id
-    before, done = deliveries.letters_pending(courier.db, name), Progress()
+def _replay(limit: int, sender: WebhookSender, go_on: GoOn) -> Row:
+    name = sender.target.id
+    before, done = deliveries.letters_pending(sender.db, name), Progress()
     try:
         if before:
-            with courier.turn(TURN_WAIT_S):
-                done = courier.replay(limit, go_on)
+            with sender.turn(TURN_WAIT_S):
+                done = sender.replay(limit, go_on)
     except Busy as busy:
         done.failure = Failure(BUSY, str(busy))
-    remaining = deliveries.letters_pending(courier.db, name)
+    remaining = deliveries.letters_pending(sender.db, name)
     return {
         "target": name,
         "replayed": done.delivered,

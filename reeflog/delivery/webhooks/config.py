@@ -18,8 +18,7 @@ from reeflog.journal.database import Database
 from reeflog.journal.reader import PAGE_ROWS_MAX, PRUNED
 from reeflog.journal.webhooks import deliveries
 from reeflog.messages.filters import Filter
-from reeflog.messages.findings import Enrol
-from reeflog.messages.targets import Start, Target
+from reeflog.messages.webhooks import Enrol, Start, Target
 
 TARGETS_MAX = 50  # Each costs the pusher some open files, of the 1,024 that a process often has.
 ID_MAX_CHARS = 200

@@ -11,10 +11,9 @@ from reeflog.delivery.webhooks.config import enrolment, load_targets
 from reeflog.delivery.webhooks.protocol import BUSY, DEAD_LETTER, REFUSED
 from reeflog.journal.webhooks import deliveries
 from reeflog.journal.webhooks.deliveries import Cursor
-from reeflog.messages.targets import Kind, Target
-from reeflog.messages.tasks import Push
+from reeflog.messages.webhooks import Kind, Push, Target
 from reeflog.messages.wire import Outcome, Role
-from reeflog.runtime.planner import Context, Ending, Job, Lane
+from reeflog.runtime.planner import Context, Ending, PlannedTask, Planner
 from reeflog.solana.failures import Failure
 
 
@@ -38,7 +37,7 @@ class Rest:
         return now >= max(self.until, self.asked_until)
 
 
-class Pushing(Lane):
+class PushPlanner(Planner):
     def __init__(self, context: Context, config_path: str) -> None:
         super().__init__(context)
         # With the pass off, targets are still enrolled, so that pruning waits for `webhook push`.
@@ -49,7 +48,7 @@ class Pushing(Lane):
         self._config_read_at = 0
         self._adopt(load_targets(config_path, context.db))
 
-    def next_job(self) -> Job | None:
+    def next_task(self) -> PlannedTask | None:
         limit = self.context.settings.webhook_limit
         if not limit or self._in_flight.issuperset(self._targets):
             return None
@@ -58,11 +57,11 @@ class Pushing(Lane):
             target = self._targets.get(at.target)
             if target and target.id not in self._in_flight and self._is_due(target, at):
                 self._in_flight.add(target.id)
-                return Job(Push(target, at.kind, limit, self._config_read_at), [], at)
+                return PlannedTask(Push(target, at.kind, limit, self._config_read_at), [], at)
         return None
 
-    def closed(self, job: Job, outcome: Outcome) -> None:
-        before, failure = job.subject, outcome.failure
+    def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
+        before, failure = planned.subject, outcome.failure
         key = (before.target, before.kind)
         self._in_flight.remove(before.target)
         after = deliveries.cursor(self.context.db, *key)
@@ -74,12 +73,12 @@ class Pushing(Lane):
             longest_s = self.context.settings.webhook_every
             self._rests[key].strike(self.context.clock.now(), failure, longest_s)
 
-    def ending(self, job: Job, outcome: Outcome, tally: Counter[str]) -> Ending:
-        name, fields = super().ending(job, outcome, tally)
+    def ending(self, planned: PlannedTask, outcome: Outcome, tally: Counter[str]) -> Ending:
+        name, fields = super().ending(planned, outcome, tally)
         if outcome.failure:
             names = {DEAD_LETTER: "task.aborted", BUSY: "task.skipped"}
             name = names.get(outcome.failure.reason, name)
-        return Ending(name, {"target": job.subject.target, **fields})
+        return Ending(name, {"target": planned.subject.target, **fields})
 
     def hurry(self) -> None:
         for rest in self._rests.values():
@@ -113,6 +112,6 @@ class Pushing(Lane):
         )
 
 
-def lanes(context: Context) -> list[Lane]:
+def planners(context: Context) -> list[Planner]:
     path = context.settings.webhook_config
-    return [Pushing(context, path)] if path else []
+    return [PushPlanner(context, path)] if path else []

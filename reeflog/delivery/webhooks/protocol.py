@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from reeflog.journal.webhooks.deliveries import Outgoing
-from reeflog.messages.findings import Step
-from reeflog.messages.targets import Kind, Target
+from reeflog.messages.webhooks import Kind, Step, Target
 from reeflog.solana.failures import Failure, Reason
 
 REFUSED = "refused"

@@ -11,7 +11,7 @@ from reeflog.journal.database import Database
 from reeflog.journal.webhooks import deliveries
 from reeflog.journal.webhooks.deliveries import Standing
 from reeflog.journal.webhooks.receipts import start_after
-from reeflog.messages.targets import Target
+from reeflog.messages.webhooks import Target
 
 
 class Report(NamedTuple):

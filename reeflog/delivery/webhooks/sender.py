@@ -19,8 +19,8 @@ from reeflog.journal.locks import Lock
 from reeflog.journal.reader import Reader
 from reeflog.journal.webhooks import deliveries
 from reeflog.journal.webhooks.deliveries import Cursor, Outgoing
-from reeflog.messages.findings import Bounced, Delivered, Finding, Replayed
-from reeflog.messages.targets import Kind, Target
+from reeflog.messages.webhooks import Bounced, Delivered, Kind, Replayed, Target
+from reeflog.messages.wire import Result
 from reeflog.solana.failures import Failure
 
 FROZEN_MAX = 32  # Items that go singly are frozen so many at a time, which costs much less.
@@ -49,7 +49,7 @@ class Busy(Exception):
 GoOn = Callable[[Progress], bool]  # Asked before each request.
 
 
-class Courier:
+class WebhookSender:
     """One thread at a time. It reads the journal itself, and writes only through `commit`."""
 
     def __init__(self, db_path: str, target: Target, commit: Callable[..., object]) -> None:
@@ -84,7 +84,7 @@ class Courier:
         """
         batch = self.target.batch if kind == "event" else None
         done = Progress()
-        news: list[Finding] = []
+        news: list[Result] = []
         empty_after: int | None = None  # The cursor, if `news` leaves the outbox empty.
         try:
             while (room := limit - done.delivered - done.dead_lettered) > 0 and go_on(done):
@@ -136,10 +136,10 @@ class Courier:
         self._poster.close()
         self._reader.close()
 
-    def _flush(self, news: list[Finding]) -> None:
-        findings, news[:] = news[:], []
-        if findings:
-            self._commit(*findings)
+    def _flush(self, news: list[Result]) -> None:
+        results, news[:] = news[:], []
+        if results:
+            self._commit(*results)
 
     def _cursor(self, kind: Kind) -> Cursor:
         at = deliveries.cursor(self.db, self.target.id, kind)

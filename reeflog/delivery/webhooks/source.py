@@ -5,8 +5,7 @@ import msgspec
 from reeflog.decoding import load_idls
 from reeflog.delivery.webhooks.protocol import item_body
 from reeflog.journal.reader import PAGE_ROWS_MAX, Reader, View
-from reeflog.messages.findings import Freeze, Item
-from reeflog.messages.targets import Kind, Target
+from reeflog.messages.webhooks import Freeze, Item, Kind, Target
 
 BATCH_BYTES_MAX = 1_000_000  # Just under what many proxies take by default.
 

@@ -7,15 +7,16 @@ from typing import NamedTuple
 
 from reeflog.base.errors import Refused, StorageError
 from reeflog.delivery.webhooks.protocol import BUSY, DEAD_LETTER
-from reeflog.delivery.webhooks.sender import Busy, Courier, Progress
-from reeflog.messages.tasks import PUSH_SLICE_S, Cost, Push
+from reeflog.delivery.webhooks.sender import Busy, Progress, WebhookSender
+from reeflog.messages.base import Cost
+from reeflog.messages.webhooks import PUSH_SLICE_S, Push
 from reeflog.messages.wire import Assignment, Outcome
-from reeflog.runtime.client import Port
+from reeflog.runtime.client import JournalClient
 from reeflog.solana.failures import Failure
 
 
 class _Kept(NamedTuple):
-    courier: Courier
+    sender: WebhookSender
     resources: ExitStack
 
 
@@ -51,8 +52,8 @@ class Pusher:
             return time.monotonic() < ends_at and not done.dead_lettered
 
         try:
-            with kept.courier.turn(wait_s=0):
-                done = kept.courier.push(task.what, task.limit, go_on)
+            with kept.sender.turn(wait_s=0):
+                done = kept.sender.push(task.what, task.limit, go_on)
         finally:
             with self._lock:
                 if self._idle.setdefault((task.config_read_at, task.target.id), kept) is not kept:
@@ -67,6 +68,8 @@ class Pusher:
 
     def _open(self, task: Push) -> _Kept:
         with ExitStack() as stack:
-            port = stack.enter_context(Port(self._db_path, may_write=False))
-            courier = stack.enter_context(closing(Courier(self._db_path, task.target, port.commit)))
-            return _Kept(courier, stack.pop_all())
+            client = stack.enter_context(JournalClient(self._db_path, may_write=False))
+            sender = stack.enter_context(
+                closing(WebhookSender(self._db_path, task.target, client.commit))
+            )
+            return _Kept(sender, stack.pop_all())

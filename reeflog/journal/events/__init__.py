@@ -1,1 +1,1 @@
-"""The events themselves: appending them, finding them, and filling in their content."""
+"""The events themselves: appending them, result them, and filling in their content."""

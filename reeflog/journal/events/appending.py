@@ -7,11 +7,11 @@ from functools import lru_cache
 import msgspec
 
 from reeflog.journal.change import Change
-from reeflog.messages.findings import Copy
+from reeflog.messages.ingest import TxRecord
 
 
 class NewEvent(msgspec.Struct, gc=False):
-    copy: Copy
+    record: TxRecord
     source: str
     seal: str = "confirmed"
     listed_rank: int | None = None
@@ -33,9 +33,9 @@ def with_addresses(stored: str, more: Iterable[str]) -> str:
     return address_list((*json.loads(stored), *more))
 
 
-def account_state(copy: Copy) -> str:
-    """The state of the envelope, given a whole copy."""
-    return "no_metadata" if copy.envelope is None else "held"
+def account_state(record: TxRecord) -> str:
+    """The state of the envelope, given a whole record."""
+    return "no_metadata" if record.envelope is None else "held"
 
 
 def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
@@ -50,27 +50,31 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
         [
             (
                 seq,
-                (copy := event.copy).signature,
-                copy.slot,
-                copy.err,
+                (record := event.record).signature,
+                record.slot,
+                record.err,
                 event.source,
-                address_list(copy.addresses),
+                address_list(record.addresses),
                 change.now_ms,
                 event.seal,
                 event.replaces,
-                copy.tx_index,
+                record.tx_index,
                 event.listed_rank,
-                "held" if copy.logs or copy.whole else "owed",
-                account_state(copy) if copy.whole else "owed",
-                copy.logs_truncated,
-                copy.logs,
+                "held" if record.logs or record.whole else "owed",
+                account_state(record) if record.whole else "owed",
+                record.logs_truncated,
+                record.logs,
             )
             for seq, event in enumerate(events, first)
         ],
     )
     db.executemany(
         "INSERT INTO envelopes (seq, envelope) VALUES (?, ?)",
-        [(seq, new.copy.envelope) for seq, new in enumerate(events, first) if new.copy.envelope],
+        [
+            (seq, new.record.envelope)
+            for seq, new in enumerate(events, first)
+            if new.record.envelope
+        ],
     )
     db.run(
         "INSERT OR REPLACE INTO recent SELECT key_of(signature), seq, ? FROM events WHERE seq >= ?",

@@ -4,82 +4,86 @@ from reeflog.journal.change import Change
 from reeflog.journal.events import appending, payloads, recent
 from reeflog.journal.proof import coverage, suspects, waiting
 from reeflog.journal.proof.coverage import Span
-from reeflog.messages.findings import Copy, Heard
+from reeflog.messages.ingest import Notified, TxRecord
 
 
-def apply(change: Change, heard: Heard) -> None:
+def apply(change: Change, notified: Notified) -> None:
     db = change.db
-    listener = change.listeners.get(heard.stream)
+    listener = change.listeners.get(notified.stream)
     bit = listener.bit if listener else 0
-    seen = set(recent.find(db, [copy.signature for copy in heard.copies]))
+    seen = set(recent.find(db, [record.signature for record in notified.records]))
     finalized = db.fact("finalized_slot")
     # An ingestor may still hold batches from before an address, or the whole file, was replaced.
     watched = set() if finalized is None else set(db.watched())
     passed = max(finalized or 0, db.fact("complete_through_slot") or 0)
     fresh, overdue, repeats = [], [], []
-    for copy in heard.copies:
-        if watched.isdisjoint(copy.addresses):
+    for record in notified.records:
+        if watched.isdisjoint(record.addresses):
             continue
-        if copy.signature in seen:
-            repeats.append(copy)
+        if record.signature in seen:
+            repeats.append(record)
         else:
-            seen.add(copy.signature)
-            if copy.slot > passed:
-                fresh.append(copy)
-            elif _is_news(change, copy):
-                fresh.append(copy)
-                overdue.append(copy)
+            seen.add(record.signature)
+            if record.slot > passed:
+                fresh.append(record)
+            elif _is_news(change, record):
+                fresh.append(record)
+                overdue.append(record)
             else:
-                repeats.append(copy)
+                repeats.append(record)
 
     if fresh:
-        appending.append(change, [appending.NewEvent(copy, heard.source) for copy in fresh], bit)
-    for copy in overdue:
-        _doubt_if_unlisted(change, copy)
+        appending.append(
+            change, [appending.NewEvent(record, notified.source) for record in fresh], bit
+        )
+    for record in overdue:
+        _doubt_if_unlisted(change, record)
     _learn_from_repeats(change, repeats, bit)
-    change.tally[f"{heard.source}_new"] += len(fresh)
+    change.tally[f"{notified.source}_new"] += len(fresh)
     change.tally["ws_dupes"] += len(repeats)
 
 
-def _is_news(change: Change, copy: Copy) -> bool:
+def _is_news(change: Change, record: TxRecord) -> bool:
     """Judge a notification about a slot that the audit may already have passed."""
     db = change.db
-    if copy.slot < coverage.first_kept_slot(db):
+    if record.slot < coverage.first_kept_slot(db):
         return False
-    if db.value("SELECT 1 FROM events WHERE slot = ? AND signature = ?", copy.slot, copy.signature):
+    if db.value(
+        "SELECT 1 FROM events WHERE slot = ? AND signature = ?", record.slot, record.signature
+    ):
         return False
-    listed = waiting.find(db, copy.slot, copy.signature)
-    if listed and copy.matches(listed.slot, listed.err) and (copy.logs or copy.whole):
-        waiting.admit(change, listed, copy)
+    listed = waiting.find(db, record.slot, record.signature)
+    if listed and record.matches(listed.slot, listed.err) and (record.logs or record.whole):
+        waiting.admit(change, listed, record)
     return listed is None
 
 
-def _doubt_if_unlisted(change: Change, copy: Copy) -> None:
+def _doubt_if_unlisted(change: Change, record: TxRecord) -> None:
     db = change.db
-    slot = Span(copy.slot, copy.slot)
-    for address in copy.addresses:
+    slot = Span(record.slot, record.slot)
+    for address in record.addresses:
         if coverage.proven(db, address, slot) and (
-            held := recent.at(db, copy.slot, copy.signature)
+            held := recent.at(db, record.slot, record.signature)
         ):
-            lister = coverage.first_lister(db, address, copy.slot)
+            lister = coverage.first_lister(db, address, record.slot)
             suspects.left_out(change, held.seq, address, slot, lister)
 
 
-def _learn_from_repeats(change: Change, repeats: list[Copy], bit: int) -> None:
-    """A second copy can name another watched address, or bring what the first one lacked."""
+def _learn_from_repeats(change: Change, repeats: list[TxRecord], bit: int) -> None:
+    """A second record can name another watched address, or bring what the first one lacked."""
     db = change.db
-    known = recent.find(db, [copy.signature for copy in repeats])
+    known = recent.find(db, [record.signature for record in repeats])
     db.executemany(
         "UPDATE recent SET heard = heard | ? WHERE key = key_of(?) AND seq = ?",
         [(bit, held.signature, held.seq) for held in known.values()],
     )
-    for copy in repeats:
-        held = known.get(copy.signature)
-        if held is None or not copy.matches(held.slot, held.err):
+    for record in repeats:
+        held = known.get(record.signature)
+        if held is None or not record.matches(held.slot, held.err):
             continue
-        addresses = appending.with_addresses(held.addresses, copy.addresses)
+        addresses = appending.with_addresses(held.addresses, record.addresses)
         if addresses != held.addresses and not held.sealed:
             db.run("UPDATE events SET addresses = ? WHERE seq = ?", addresses, held.seq)
-            known[copy.signature] = held._replace(addresses=addresses)
-        if copy.whole:
-            payloads.attach(change, held.seq, copy)
+            known[record.signature] = held._replace(addresses=addresses)
+        if record.whole:
+            payloads.attach(change, held.seq, record)

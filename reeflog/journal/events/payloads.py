@@ -3,40 +3,41 @@
 from reeflog.journal.change import Change
 from reeflog.journal.events import appending, recent
 from reeflog.journal.proof import suspects, waiting
-from reeflog.messages.findings import Copy, Enriched, Fetched, GiveUp, Miss, RetryUnavailable
+from reeflog.messages.hydrate import Enriched, Fetched, GiveUp, Miss, RetryUnavailable
+from reeflog.messages.ingest import TxRecord
 
 
 def apply(change: Change, fetched: Fetched) -> None:
     misses = list(fetched.misses)
-    for copy in fetched.copies:
-        listed = waiting.find(change.db, copy.slot, copy.signature)
-        held = recent.at(change.db, copy.slot, copy.signature)
-        if listed and copy.matches(listed.slot, listed.err):
-            change.tally["hydrated"] += waiting.admit(change, listed, copy) is not None
-        elif held and copy.matches(held.slot, held.err):
-            change.tally["hydrated"] += attach(change, held.seq, copy)
+    for record in fetched.records:
+        listed = waiting.find(change.db, record.slot, record.signature)
+        held = recent.at(change.db, record.slot, record.signature)
+        if listed and record.matches(listed.slot, listed.err):
+            change.tally["hydrated"] += waiting.admit(change, listed, record) is not None
+        elif held and record.matches(held.slot, held.err):
+            change.tally["hydrated"] += attach(change, held.seq, record)
         elif listed or held:
-            misses.append(Miss(copy.signature, copy.slot, "contradicted", "it has another err"))
+            misses.append(Miss(record.signature, record.slot, "contradicted", "it has another err"))
     for miss in misses:
         change.tally[f"fetch_{miss.state}"] += 1
         _miss_waiting(change, miss)
         _miss_held(change, miss)
 
 
-def attach(change: Change, seq: int, copy: Copy) -> bool:
-    """Fill in what an event lacks from a whole copy. Returns whether it lacked anything."""
+def attach(change: Change, seq: int, record: TxRecord) -> bool:
+    """Fill in what an event lacks from a whole record. Returns whether it lacked anything."""
     filled = change.db.run(
         """UPDATE events SET
                logs = coalesce(logs, ?), logs_truncated = iif(logs IS NULL, ?, logs_truncated),
                payload_state = 'held', account_state = ?, reason = NULL
            WHERE seq = ? AND account_state NOT IN ('held', 'no_metadata')""",
-        copy.logs,
-        copy.logs_truncated,
-        appending.account_state(copy),
+        record.logs,
+        record.logs_truncated,
+        appending.account_state(record),
         seq,
     )
-    if filled and copy.envelope:
-        change.db.run("INSERT INTO envelopes (seq, envelope) VALUES (?, ?)", seq, copy.envelope)
+    if filled and record.envelope:
+        change.db.run("INSERT INTO envelopes (seq, envelope) VALUES (?, ?)", seq, record.envelope)
     return bool(filled)
 
 

@@ -7,7 +7,8 @@ from reeflog.journal.change import Change
 from reeflog.journal.database import Database
 from reeflog.journal.proof import coverage
 from reeflog.journal.proof.coverage import Span
-from reeflog.messages.findings import StreamsDown, StreamsUp, Unreachable
+from reeflog.messages.audit import Unreachable
+from reeflog.messages.ingest import StreamsDown, StreamsUp
 
 HOLE = "hole"
 

@@ -4,7 +4,8 @@ from reeflog.journal.change import Change
 from reeflog.journal.database import set_origin
 from reeflog.journal.proof import coverage
 from reeflog.journal.proof.coverage import LAST_SLOT, Span
-from reeflog.messages.findings import Probed, Unwatch, Watch
+from reeflog.messages.commands import Unwatch, Watch
+from reeflog.messages.probe import Probed
 
 # A slot read from an explorer is a little past the finalized one. Further than this, it is a slip.
 ORIGIN_AHEAD_MAX_SLOTS = 1000

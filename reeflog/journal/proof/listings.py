@@ -15,7 +15,8 @@ from reeflog.journal.events import appending, recent
 from reeflog.journal.events.recent import Held
 from reeflog.journal.proof import coverage, gaps, suspects, waiting
 from reeflog.journal.proof.coverage import LAST_SLOT, Span
-from reeflog.messages.findings import Entry, Excerpt, Listed, Receded, same_err
+from reeflog.messages.audit import Entry, Listed, ListingChunk, Receded
+from reeflog.messages.ingest import same_err
 
 
 def apply(change: Change, listed: Listed) -> None:
@@ -48,21 +49,21 @@ def apply(change: Change, listed: Listed) -> None:
     change.tally["listed"] += len(entries)
 
 
-def seal_ahead(change: Change, excerpt: Excerpt) -> None:
+def seal_ahead(change: Change, chunk: ListingChunk) -> None:
     """Do the costly part of `apply` early. What does not agree is left for the whole listing."""
-    if excerpt.address not in change.db.watched():
+    if chunk.address not in change.db.watched():
         return
-    events = recent.find(change.db, [entry.signature for _, entry in excerpt.ranked])
+    events = recent.find(change.db, [entry.signature for _, entry in chunk.ranked])
     agreed = [
         (held, entry, rank)
-        for rank, entry in excerpt.ranked
+        for rank, entry in chunk.ranked
         if (held := events.get(entry.signature))
         and held.slot == entry.slot
         and same_err(held.err, entry.err)
     ]
-    span = Span(excerpt.ranked[0][1].slot, excerpt.ranked[-1][1].slot)
-    _count_socket_misses(change, excerpt.address, span, [entry for _, entry, _ in agreed])
-    _seal(change, excerpt.address, agreed)
+    span = Span(chunk.ranked[0][1].slot, chunk.ranked[-1][1].slot)
+    _count_socket_misses(change, chunk.address, span, [entry for _, entry, _ in agreed])
+    _seal(change, chunk.address, agreed)
 
 
 def receded(change: Change, found: Receded) -> None:
@@ -136,8 +137,8 @@ def _await(change: Change, listed: Listed, span: Span, missing: list[tuple[Entry
     for entry, rank in missing:
         source = "backfill" if _within(entry.slot, outages) else "repair"
         is_news = waiting.add(change, entry, rank, listed.address, source)
-        if listed.at_once and (copy := waiting.find(db, entry.slot, entry.signature)):
-            waiting.admit(change, copy)
+        if listed.at_once and (record := waiting.find(db, entry.slot, entry.signature)):
+            waiting.admit(change, record)
         elif waiting.is_contested(db, entry.slot, entry.signature):
             continue  # The socket did deliver it, in another form.
         if is_news and source == "repair":
@@ -167,7 +168,7 @@ def _try_unlisted_waiters(change: Change, listed: Listed, span: Span) -> None:
         f'"{listed.address}"',
     )
     for key in sorted(set(unfetched) - {(e.slot, e.signature) for e in listed.entries}):
-        if (copy := waiting.find(db, *key)) and (seq := waiting.admit(change, copy)):
+        if (record := waiting.find(db, *key)) and (seq := waiting.admit(change, record)):
             suspects.left_out(change, seq, listed.address, span, listed.endpoint)
 
 

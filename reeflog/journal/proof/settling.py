@@ -8,7 +8,7 @@ from reeflog.journal.change import Change
 from reeflog.journal.database import Database
 from reeflog.journal.events import recent
 from reeflog.journal.proof import coverage, suspects
-from reeflog.messages.findings import Ordered
+from reeflog.messages.audit import Ordered
 
 EVENTS_PER_STEP = 100  # New events wait behind a commit, so it is kept to a few milliseconds.
 BLOCKS_PER_STEP = 16

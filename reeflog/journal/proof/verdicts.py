@@ -9,7 +9,9 @@ from reeflog.journal.events import appending, payloads, recent
 from reeflog.journal.events.recent import Held
 from reeflog.journal.proof import coverage, suspects, waiting
 from reeflog.journal.proof.coverage import LAST_SLOT, Span
-from reeflog.messages.findings import Checked, Copy, Falls, Stands, Undecided
+from reeflog.messages.ingest import TxRecord
+from reeflog.messages.reorg import Falls, Stands, Undecided
+from reeflog.messages.seal import Checked
 
 # After this many look-ups, a sealed event that no endpoint keeps is left in peace.
 PRUNED_TRIES = 5
@@ -121,7 +123,7 @@ def falls(change: Change, verdict: Falls) -> None:
     )
 
 
-def _replace(change: Change, old: Held, truth: Copy) -> int | None:
+def _replace(change: Change, old: Held, truth: TxRecord) -> int | None:
     db = change.db
     standing = recent.at(db, truth.slot, truth.signature)
     if standing := standing or recent.find(db, [truth.signature]).get(truth.signature):

@@ -8,7 +8,8 @@ from reeflog.journal.change import Change
 from reeflog.journal.database import Database
 from reeflog.journal.events import appending, recent
 from reeflog.journal.proof import coverage, suspects
-from reeflog.messages.findings import Copy, Entry
+from reeflog.messages.audit import Entry
+from reeflog.messages.ingest import TxRecord
 
 
 def add(change: Change, entry: Entry, rank: int, address: str, source: str) -> bool:
@@ -45,8 +46,8 @@ def is_contested(db: Database, slot: int, signature: str) -> bool:
     return rival is not None
 
 
-def find(db: Database, slot: int, signature: str) -> Copy | None:
-    """What the listing said, as a copy without a payload."""
+def find(db: Database, slot: int, signature: str) -> TxRecord | None:
+    """What the listing said, as a record without a payload."""
     row = db.row(
         "SELECT err, addresses, tx_index FROM waiting WHERE slot = ? AND signature = ?",
         slot,
@@ -55,21 +56,23 @@ def find(db: Database, slot: int, signature: str) -> Copy | None:
     if row is None:
         return None
     err, addresses, tx_index = row
-    return Copy(signature, slot, err, tuple(json.loads(addresses)), None, False, tx_index=tx_index)
+    return TxRecord(
+        signature, slot, err, tuple(json.loads(addresses)), None, False, tx_index=tx_index
+    )
 
 
-def admit(change: Change, listed: Copy, payload: Copy | None = None) -> int | None:
+def admit(change: Change, listed: TxRecord, payload: TxRecord | None = None) -> int | None:
     """Move a waiting signature into the log. Returns its seq, or None if it has a rival."""
     if is_contested(change.db, listed.slot, listed.signature):
         return None
     source, rank = remove(change.db, listed.slot, listed.signature)
-    copy = listed
+    record = listed
     if payload:
         index = payload.tx_index if listed.tx_index is None else listed.tx_index
-        copy = replace(payload, err=listed.err, addresses=listed.addresses, tx_index=index)
+        record = replace(payload, err=listed.err, addresses=listed.addresses, tx_index=index)
     change.tally[f"{source}_new"] += 1
     return appending.append(
-        change, [appending.NewEvent(copy, source, appending.final_seal(copy.err), rank)]
+        change, [appending.NewEvent(record, source, appending.final_seal(record.err), rank)]
     )
 
 

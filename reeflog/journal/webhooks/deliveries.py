@@ -7,7 +7,7 @@ import msgspec
 from reeflog.journal.database import Database
 from reeflog.journal.reader import Channel, hold_on
 from reeflog.journal.rows import COLUMNS_WITHOUT_CONTENT, Stored
-from reeflog.messages.targets import Kind
+from reeflog.messages.webhooks import Kind
 
 # Ids are consecutive but for the holes that `restore` leaves, and each of those is wider than this.
 HOLE_MIN_IDS = 100_000

@@ -1,6 +1,6 @@
 """Applying what a pusher reports.
 
-Each finding names the state that it was made in, and changes nothing once that state has passed.
+Each result names the state that it was made in, and changes nothing once that state has passed.
 So one that comes twice, or late from a pusher that has since died, is harmless.
 """
 
@@ -8,8 +8,16 @@ from reeflog.journal.change import Change
 from reeflog.journal.database import Database
 from reeflog.journal.reader import PRUNED, Channel
 from reeflog.journal.webhooks import deliveries
-from reeflog.messages.findings import Bounced, Delivered, Enrol, Forget, Freeze, Replayed
-from reeflog.messages.targets import Kind, Start
+from reeflog.messages.webhooks import (
+    Bounced,
+    Delivered,
+    Enrol,
+    Forget,
+    Freeze,
+    Kind,
+    Replayed,
+    Start,
+)
 
 _CURSOR = "target = ?1 AND kind = ?2"
 

@@ -11,11 +11,19 @@ from reeflog.base.eventlog import emit
 from reeflog.journal import debts
 from reeflog.journal.proof import coverage
 from reeflog.journal.proof.coverage import Span
-from reeflog.messages.findings import Listed, Receded, Unreachable
-from reeflog.messages.tasks import PAGE_ROWS_MAX, TIP_MARGIN_SLOTS, Order, Walk, page_size
+from reeflog.messages.audit import (
+    PAGE_ROWS_MAX,
+    TIP_MARGIN_SLOTS,
+    Listed,
+    Order,
+    Receded,
+    Unreachable,
+    Walk,
+    page_size,
+)
 from reeflog.messages.wire import Outcome, Role
-from reeflog.runtime.keyed import KeyedLane
-from reeflog.runtime.planner import Attempts, Context, Job, Lane
+from reeflog.runtime.keyed import KeyedPlanner
+from reeflog.runtime.planner import Attempts, Context, PlannedTask, Planner
 from reeflog.solana.failures import Failure, Reason
 
 PLAN_EVERY_S = 1
@@ -79,7 +87,7 @@ class Plan:
             return
         walking.attempts.note(self._context, None)
         walking.pages += walking.walk.seek is None
-        if isinstance(listed := outcome.finding, Listed) and walking.purpose == "live":
+        if isinstance(listed := outcome.result, Listed) and walking.purpose == "live":
             slots = listed.last_slot - listed.first_slot + 1
             self._rows_per_slot[address] = len(listed.entries) / slots
         if outcome.rest:
@@ -185,7 +193,7 @@ class Plan:
             walks.remove(walking)
 
 
-class Auditing(Lane):
+class AuditPlanner(Planner):
     role = Role.GAP_FILLER
 
     def __init__(self, context: Context, plan: Plan, purpose: Purpose) -> None:
@@ -198,7 +206,7 @@ class Auditing(Lane):
         if not self.background:
             self._plan.refresh()
 
-    def next_job(self) -> Job | None:
+    def next_task(self) -> PlannedTask | None:
         ready = [
             walking
             for walks in self._plan.walks.values()
@@ -208,14 +216,14 @@ class Auditing(Lane):
         for walking in sorted(ready, key=lambda each: each.walk.floor):
             if node := walking.attempts.choose(self.context, walking.walk):
                 walking.in_flight = True
-                return Job(walking.walk, [node], walking)
+                return PlannedTask(walking.walk, [node], walking)
         return None
 
-    def closed(self, job: Job, outcome: Outcome) -> None:
-        self._plan.advance(job.subject, outcome)
+    def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
+        self._plan.advance(planned.subject, outcome)
 
 
-class Ordering(KeyedLane):
+class OrderPlanner(KeyedPlanner):
     """Reads the blocks of slots whose events no listing puts in order."""
 
     role = Role.GAP_FILLER
@@ -224,9 +232,9 @@ class Ordering(KeyedLane):
         return {slot: Order(slot) for slot in debts.unordered(self.context.db)}
 
 
-def lanes(context: Context) -> list[Lane]:
+def planners(context: Context) -> list[Planner]:
     if context.settings.repair_every == 0:
         return []
     plan = Plan(context)
     purposes: tuple[Purpose, ...] = ("live", "history", "recheck")
-    return [*(Auditing(context, plan, purpose) for purpose in purposes), Ordering(context)]
+    return [*(AuditPlanner(context, plan, purpose) for purpose in purposes), OrderPlanner(context)]

@@ -10,8 +10,8 @@ from reeflog.journal import debts, status
 from reeflog.journal.events import recent
 from reeflog.journal.proof import coverage
 from reeflog.journal.proof.coverage import Span
-from reeflog.messages.findings import Listed, Ordered, same_err
-from reeflog.messages.tasks import TIP_MARGIN_SLOTS, Order, Walk
+from reeflog.messages.audit import TIP_MARGIN_SLOTS, Listed, Order, Ordered, Walk
+from reeflog.messages.ingest import same_err
 from reeflog.pipeline.session import Session
 from reeflog.solana.failures import RpcError
 
@@ -125,7 +125,7 @@ class _Scanner:
             self._walk(walk, done, total)
             done += top - span.first + 1
         while self._repairing and (slots := debts.unordered(session.db)):
-            ordered = session.run(Order(slots[0])).finding
+            ordered = session.run(Order(slots[0])).result
             assert isinstance(ordered, Ordered)
             session.commit(ordered)
 
@@ -183,9 +183,9 @@ class _Scanner:
                 report["pages"] += 1
             elif first.seek and outcome.rest and outcome.rest.before and not report["anchor"]:
                 report["anchor"] = {"signature": outcome.rest.before, "slot": first.top}
-            if isinstance(outcome.finding, Listed):
-                self._take(outcome.finding)
-                self._progress(done + first.top - outcome.finding.first_slot + 1, total)
+            if isinstance(outcome.result, Listed):
+                self._take(outcome.result)
+                self._progress(done + first.top - outcome.result.first_slot + 1, total)
             walk = outcome.rest
 
     def _take(self, listed: Listed) -> None:

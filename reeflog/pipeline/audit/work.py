@@ -9,8 +9,17 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from reeflog.messages.findings import Entry, Listed, Ordered, Probed
-from reeflog.messages.tasks import PAGE_ROWS_MAX, TIP_MARGIN_SLOTS, Order, Probe, Walk, page_size
+from reeflog.messages.audit import (
+    PAGE_ROWS_MAX,
+    TIP_MARGIN_SLOTS,
+    Entry,
+    Listed,
+    Order,
+    Ordered,
+    Walk,
+    page_size,
+)
+from reeflog.messages.probe import Probe, Probed
 from reeflog.messages.wire import Outcome
 from reeflog.solana.failures import Reason, RpcError
 from reeflog.solana.replies import err_text

@@ -3,8 +3,7 @@
 from typing import Any
 
 from reeflog.base.packing import pack
-from reeflog.messages.findings import Enriched
-from reeflog.messages.tasks import Enrich
+from reeflog.messages.hydrate import Enrich, Enriched
 from reeflog.messages.wire import Outcome
 from reeflog.solana.failures import RpcError
 from reeflog.solana.replies import Account

@@ -8,12 +8,27 @@ from reeflog.base.eventlog import emit
 from reeflog.journal import debts
 from reeflog.journal.proof import gaps
 from reeflog.journal.proof.coverage import LAST_SLOT, Span
-from reeflog.messages.findings import Enrichment, Fetched
-from reeflog.messages.tasks import Enrich, Hydrate, Wanted, next_hydration, pool
+from reeflog.messages.hydrate import (
+    Enrich,
+    Enrichment,
+    Fetched,
+    Hydrate,
+    Wanted,
+    next_hydration,
+    pool,
+)
 from reeflog.messages.wire import Outcome, Role
 from reeflog.runtime.budget import ALL_METHODS
-from reeflog.runtime.endpoints import Node
-from reeflog.runtime.planner import Attempts, Context, Ending, Job, Lane, Watch, failed
+from reeflog.runtime.endpoints import EndpointState
+from reeflog.runtime.planner import (
+    Attempts,
+    Context,
+    Ending,
+    PlannedTask,
+    Planner,
+    Staleness,
+    failed,
+)
 from reeflog.solana.failures import Failure, Reason
 
 QUEUE_MIN = 64
@@ -22,7 +37,7 @@ QUEUE_FRESH_S = 2.0
 CALLS_PER_TASK_MAX = 4
 RECENT_SLOTS = 2000
 WRITE_OFF_AT_ATTEMPTS = 3
-CRASH_REST_S = 5.0  # A job that raised would only raise again.
+CRASH_REST_S = 5.0  # A task that raised would only raise again.
 GRPC_GRACE_MS = 3000  # A socket's event gets this long for its gRPC copy to bring the envelope.
 
 POOL_FOR_S = 0.5
@@ -33,21 +48,21 @@ ENRICH_TASKS_MAX = 16
 Owed = Callable[[int, int], list[Wanted]]  # Takes the time and a limit.
 
 
-class Hydrating(Lane):
+class HydratePlanner(Planner):
     role = Role.HYDRATOR
 
     def __init__(self, context: Context, claimed: set[str], owed: Owed, background: bool) -> None:
         super().__init__(context)
         self.background = background
-        self._claimed = claimed  # Queued or in flight in any lane, so none is fetched twice.
+        self._claimed = claimed  # Queued or in flight in any planner, so none is fetched twice.
         self._owed = owed
-        self._watch = Watch(context)
+        self._staleness = Staleness(context)
         self._queue: deque[Wanted] = deque()
-        self._resting: deque[tuple[float, Job]] = deque()
+        self._resting: deque[tuple[float, PlannedTask]] = deque()
         self._read_at = float("-inf")
         self._size = min(max(context.settings.payload_limit, QUEUE_MIN), QUEUE_MAX)
 
-    def next_job(self) -> Job | None:
+    def next_task(self) -> PlannedTask | None:
         self._refill()
         if not self._queue:
             return None
@@ -61,38 +76,38 @@ class Hydrating(Lane):
         task = next_hydration(self._queue, self._task_size(node), threshold, first_kept)
         for wanted in task.wanted:
             self._queue.remove(wanted)
-        return Job(task, [node], task.wanted)
+        return PlannedTask(task, [node], task.wanted)
 
     def tick(self) -> None:
         while self._resting and self._resting[0][0] <= self.context.clock.now():
             self._release(self._resting.popleft()[1])
 
-    def closed(self, job: Job, outcome: Outcome) -> None:
-        if not outcome.finding and outcome.failure and outcome.failure.reason == Reason.UNKNOWN:
-            self._resting.append((self.context.clock.now() + CRASH_REST_S, job))
+    def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
+        if not outcome.result and outcome.failure and outcome.failure.reason == Reason.UNKNOWN:
+            self._resting.append((self.context.clock.now() + CRASH_REST_S, planned))
         else:
-            self._release(job)
+            self._release(planned)
 
-    def ending(self, job: Job, outcome: Outcome, tally: Counter[str]) -> Ending:
-        fetched = outcome.finding
+    def ending(self, planned: PlannedTask, outcome: Outcome, tally: Counter[str]) -> Ending:
+        fetched = outcome.result
         if outcome.failure or tally["hydrated"] or not isinstance(fetched, Fetched):
-            return super().ending(job, outcome, tally)
+            return super().ending(planned, outcome, tally)
         if not fetched.misses:
             return Ending("task.skipped", {"reason": "nothing_owed"})
         miss = fetched.misses[0]
         if miss.state in ("invalid", "unavailable"):
             return Ending("task.aborted", {"reason": miss.state, "detail": miss.reason})
         reason = "not_found" if miss.state == "owed" else miss.state
-        return failed(Failure(reason, miss.reason, job.nodes[0].name))
+        return failed(Failure(reason, miss.reason, planned.nodes[0].name))
 
-    def _release(self, job: Job) -> None:
-        self._claimed.difference_update(wanted.signature for wanted in job.subject)
+    def _release(self, planned: PlannedTask) -> None:
+        self._claimed.difference_update(wanted.signature for wanted in planned.subject)
 
     def _refill(self) -> None:
         clock = self.context.clock
         if self._queue and clock.now() < self._read_at + QUEUE_FRESH_S:
             return
-        if not (self._queue or self._watch.is_stale()):
+        if not (self._queue or self._staleness.is_stale()):
             return
         self._claimed.difference_update(wanted.signature for wanted in self._queue)
         limit = self._size + len(self._claimed)
@@ -106,7 +121,7 @@ class Hydrating(Lane):
         if self._queue:
             emit("task.discovered", task=Hydrate.kind, count=len(self._queue))
 
-    def _task_size(self, node: Node) -> int:
+    def _task_size(self, node: EndpointState) -> int:
         """Single calls while few are owed, so that one slow answer delays no other."""
         size = max(node.endpoint.batch, min(len(self._queue) // QUEUE_MIN, CALLS_PER_TASK_MAX))
         now = self.context.clock.now()
@@ -114,7 +129,7 @@ class Hydrating(Lane):
         return max(1, min([size, *(int(limit) for limit in limits if limit)]))
 
 
-class Enriching(Lane):
+class EnrichPlanner(Planner):
     role = Role.HYDRATOR
     background = True
 
@@ -126,7 +141,7 @@ class Enriching(Lane):
         self._claimed: set[int] = set()
         self._tasks_out = 0
 
-    def next_job(self) -> Job | None:
+    def next_task(self) -> PlannedTask | None:
         context, per_call = self.context, self.context.settings.accounts_batch
         if self._tasks_out >= ENRICH_TASKS_MAX or self._attempts.is_resting(context):
             return None
@@ -143,17 +158,17 @@ class Enriching(Lane):
         emit("task.discovered", task=Enrich.kind, what=self._what, count=len(owed))
         self._claimed.update(event.seq for event in events)
         self._tasks_out += 1
-        return Job(Enrich(self._what, events, per_call), [node], events)
+        return PlannedTask(Enrich(self._what, events, per_call), [node], events)
 
-    def closed(self, job: Job, outcome: Outcome) -> None:
-        self._claimed.difference_update(event.seq for event in job.subject)
+    def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
+        self._claimed.difference_update(event.seq for event in planned.subject)
         self._tasks_out -= 1
         self._attempts.note(self.context, outcome.failure)
         if outcome.failure is None:
             self._attempts.avoid.clear()
 
 
-def lanes(context: Context) -> list[Lane]:
+def planners(context: Context) -> list[Planner]:
     db, settings = context.db, context.settings
     claimed: set[str] = set()
     grace_ms = GRPC_GRACE_MS if any(endpoint.grpc for endpoint in settings.endpoints) else 0
@@ -191,6 +206,10 @@ def lanes(context: Context) -> list[Lane]:
     enriching: list[tuple[Enrichment, bool]]
     enriching = [("owners", settings.owners), ("account_data", settings.account_data)]
     return [
-        *(Hydrating(context, claimed, owed, background) for owed, background, on in fetching if on),
-        *(Enriching(context, what) for what, on in enriching if on),
+        *(
+            HydratePlanner(context, claimed, owed, background)
+            for owed, background, on in fetching
+            if on
+        ),
+        *(EnrichPlanner(context, what) for what, on in enriching if on),
     ]

@@ -8,8 +8,19 @@ from reeflog.base.errors import Refused
 from reeflog.base.settings import Settings
 from reeflog.journal import debts
 from reeflog.journal.proof.coverage import LAST_SLOT, Span
-from reeflog.messages.findings import Enriched, Enrichment, Fetched, GiveUp, RetryUnavailable
-from reeflog.messages.tasks import ACCOUNTS_PER_CALL, Enrich, Hydrate, Wanted, next_hydration, pool
+from reeflog.messages.hydrate import (
+    ACCOUNTS_PER_CALL,
+    Enrich,
+    Enriched,
+    Enrichment,
+    Fetched,
+    GiveUp,
+    Hydrate,
+    RetryUnavailable,
+    Wanted,
+    next_hydration,
+    pool,
+)
 from reeflog.pipeline.session import Session, Tries
 from reeflog.solana.failures import RpcError
 
@@ -134,10 +145,10 @@ class _Run:
             failed_in_a_row = failed_in_a_row + 1 if error_text else 0
             if failed_in_a_row >= KEYS_FAILED_IN_A_ROW_MAX:
                 self._failure = error_text
-            if len(uncommitted.copies) >= EVENTS_PER_COMMIT:
+            if len(uncommitted.records) >= EVENTS_PER_COMMIT:
                 tally += self._session.commit(uncommitted)
                 uncommitted = Fetched([], [])
-        if uncommitted.copies or uncommitted.misses:
+        if uncommitted.records or uncommitted.misses:
             tally += self._session.commit(uncommitted)
         return tally
 
@@ -149,11 +160,13 @@ class _Run:
         while True:
             node = tries.next_node(said_null | endpoints.lacking(task.wanted[0].slot))
             outcome = self._session.ask(task, [node])
-            fetched = outcome.finding if isinstance(outcome.finding, Fetched) else Fetched([], [])
+            fetched = outcome.result if isinstance(outcome.result, Fetched) else Fetched([], [])
             final = [miss for miss in fetched.misses if miss.state != "owed"]
-            into.copies.extend(fetched.copies)
+            into.records.extend(fetched.records)
             into.misses.extend(final)
-            answered = {copy.signature for copy in fetched.copies} | {m.signature for m in final}
+            answered = {record.signature for record in fetched.records} | {
+                m.signature for m in final
+            }
             left = [wanted for wanted in task.wanted if wanted.signature not in answered]
             if not left:
                 return None
@@ -182,7 +195,7 @@ class _Run:
                 tries = Tries(self._session.connect())
                 while events:
                     outcome = self._session.ask(Enrich(what, events, per_call), [tries.next_node()])
-                    if isinstance(found := outcome.finding, Enriched) and found.packed_by_seq:
+                    if isinstance(found := outcome.result, Enriched) and found.packed_by_seq:
                         stored += self._session.commit(found)[f"{what}_stored"]
                         events = [each for each in events if each.seq not in found.packed_by_seq]
                     elif outcome.failure:

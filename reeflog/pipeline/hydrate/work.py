@@ -1,7 +1,7 @@
 """Fetching whole transactions, for their logs and their envelopes."""
 
-from reeflog.messages.findings import Copy, Fetched, Miss
-from reeflog.messages.tasks import Hydrate, Wanted
+from reeflog.messages.hydrate import Fetched, Hydrate, Miss, Wanted
+from reeflog.messages.ingest import TxRecord
 from reeflog.messages.wire import Outcome
 from reeflog.pipeline import records
 from reeflog.solana.failures import Reason, RpcError
@@ -12,24 +12,24 @@ from reeflog.solana.transaction import Transaction
 def hydrate(rpc: Rpc, task: Hydrate) -> Outcome:
     if task.by_block:
         return _from_block(rpc, task.wanted)
-    found: list[Copy] = []
+    found: list[TxRecord] = []
     misses: list[Miss] = []
     errors: list[RpcError] = []
     for start in range(0, len(task.wanted), rpc.endpoint.batch):
         batch = task.wanted[start : start + rpc.endpoint.batch]
         for wanted, answer in zip(batch, _ask(rpc, batch), strict=True):
             try:
-                result = _judge(wanted, answer, task.first_kept)
+                judged = _judge(wanted, answer, task.first_kept)
             except RpcError as error:
                 errors.append(error)
                 # Resting the key as well keeps one that always fails from blocking the rest.
                 if error.reason is not Reason.RATE_LIMITED:
                     misses.append(Miss(wanted.signature, wanted.slot, "owed", str(error)))
             else:
-                if isinstance(result, Copy):
-                    found.append(result)
+                if isinstance(judged, TxRecord):
+                    found.append(judged)
                 else:
-                    misses.append(result)
+                    misses.append(judged)
         if errors:
             break
     return Outcome(Fetched(found, misses), errors[0].failure if errors else None)
@@ -44,7 +44,9 @@ def _ask(rpc: Rpc, batch: list[Wanted]) -> list[Transaction | RpcError | None]:
         return [error] * len(batch)
 
 
-def _judge(wanted: Wanted, answer: Transaction | RpcError | None, first_kept: int) -> Copy | Miss:
+def _judge(
+    wanted: Wanted, answer: Transaction | RpcError | None, first_kept: int
+) -> TxRecord | Miss:
     """Raises if the answer says more about the node than about the transaction."""
     key = (wanted.signature, wanted.slot)
     if answer is None:

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from reeflog.base.clock import Backoff
 from reeflog.base.keys import is_signature
-from reeflog.messages.findings import Copy
-from reeflog.messages.wire import Source, StreamState, Subscriptions
+from reeflog.messages.ingest import TxRecord
+from reeflog.messages.wire import Stream, StreamState, Subscriptions
 from reeflog.pipeline import records
-from reeflog.pipeline.ingest.stalls import Pulse
+from reeflog.pipeline.ingest.stalls import StallDetector
 from reeflog.solana import pubsub
 from reeflog.solana.failures import StreamError
 from reeflog.solana.pubsub import Notice, Notification
@@ -31,9 +31,9 @@ _GO_LIVE_AFTER = ("replay_refused", "lagged", "too_large")
 class Follower:
     def __init__(
         self,
-        source: Source,
+        source: Stream,
         orders: Subscriptions,
-        deliver: Callable[[Source, Copy], bool],
+        deliver: Callable[[Stream, TxRecord], bool],
         changed: Callable[[], None],
     ) -> None:
         self.source = source
@@ -41,7 +41,7 @@ class Follower:
         self._deliver = deliver
         self._changed = changed
         self._state = StreamState(source.name)
-        self._pulse = Pulse()
+        self._stalls = StallDetector()
         self._discarded = 0
         self._overflowed = 0
         self._limit: asyncio.Timeout | None = None
@@ -50,14 +50,14 @@ class Follower:
     def state(self) -> StreamState:
         return replace(
             self._state,
-            live_since_slot=self._pulse.live_since_slot,
-            last_slot=self._pulse.slot or self._state.last_slot,
+            live_since_slot=self._stalls.live_since_slot,
+            last_slot=self._stalls.slot or self._state.last_slot,
             discarded=self._discarded,
             overflowed=self._overflowed,
         )
 
     def beat(self) -> None:
-        if self._limit and (why := self._pulse.beat(self.orders.stall_s, self.orders.busy_slot)):
+        if self._limit and (why := self._stalls.beat(self.orders.stall_s, self.orders.busy_slot)):
             self._interrupt(StreamError("stalled", why))
 
     def instruct(self, orders: Subscriptions) -> None:
@@ -72,12 +72,12 @@ class Follower:
             try:
                 await self._follow(from_slot)
             except StreamError as error:
-                if self._pulse.live_for_s >= STEADY_S or error.reason == "resubscribe":
+                if self._stalls.live_for_s >= STEADY_S or error.reason == "resubscribe":
                     backoff = Backoff()
                 if error.reason in _GO_LIVE_AFTER:
                     from_slot = None
-                elif self._pulse.slot is not None:
-                    from_slot = max(self._pulse.slot - OVERLAP_SLOTS, 0)
+                elif self._stalls.slot is not None:
+                    from_slot = max(self._stalls.slot - OVERLAP_SLOTS, 0)
                 self._note_end(error)
             await asyncio.sleep(backoff.wait_s * random.uniform(0.75, 1.25))
             backoff.strikes += 1
@@ -113,27 +113,27 @@ class Follower:
             self._hear(item, is_event=False)
         elif isinstance(item, Transaction):
             self._hear(item.slot, is_event=True)
-            copy = records.of_transaction(item, self.orders.addresses)
-            if copy.addresses and is_signature(copy.signature):
-                self._overflowed += not self._deliver(self.source, copy)
+            record = records.of_transaction(item, self.orders.addresses)
+            if record.addresses and is_signature(record.signature):
+                self._overflowed += not self._deliver(self.source, record)
             else:
                 self._discarded += 1
         elif item is Notice.NO_SLOTS:
-            self._pulse.expects_slots = False
+            self._stalls.expects_slots = False
             if self.orders.tip_slot is not None:
                 self._hear(self.orders.tip_slot, is_event=False)
         else:
             self._discarded += 1
 
     def _hear(self, slot: int, is_event: bool) -> None:
-        if self._pulse.live_since_slot is not None:
-            self._pulse.hear(slot, is_event)
+        if self._stalls.live_since_slot is not None:
+            self._stalls.hear(slot, is_event)
             return
         # A socket cannot be asked for its genesis hash, but clusters are far apart in slots.
         tip = self.orders.tip_slot
         if tip is not None and abs(slot - tip) > FOREIGN_SLOTS:
             raise StreamError("wrong_cluster", f"it is at slot {slot}, and the RPC node at {tip}")
-        self._pulse.hear(slot, is_event)
+        self._stalls.hear(slot, is_event)
         self._state = replace(self._state, connects=self._state.connects + 1)
         self._changed()
 
@@ -149,5 +149,5 @@ class Follower:
             reason=error.reason,
             detail=self.source.endpoint.scrub(error.detail)[:DETAIL_MAX_CHARS],
         )
-        self._pulse = Pulse()
+        self._stalls = StallDetector()
         self._changed()

@@ -5,21 +5,21 @@ import signal
 import time
 
 from reeflog.journal.locks import Lock
-from reeflog.messages.findings import Copy
-from reeflog.messages.wire import Ack, Goodbye, Heartbeat, Role, Source, Subscriptions
+from reeflog.messages.ingest import TxRecord
+from reeflog.messages.wire import Ack, Goodbye, Heartbeat, Role, Stream, Subscriptions
 from reeflog.pipeline.ingest.follower import Follower
 from reeflog.pipeline.ingest.outbox import Outbox
-from reeflog.runtime.sockets import HEARTBEAT_S, JOURNAL, Mail
+from reeflog.runtime.sockets import HEARTBEAT_S, JOURNAL, Sockets
 
 LAST_BATCH_S = 5.0
 
 
 class Ingestor:
-    def __init__(self, mail: Mail, daemon: Lock) -> None:
-        self._mail = mail
+    def __init__(self, sockets: Sockets, daemon: Lock) -> None:
+        self._sockets = sockets
         self._daemon = daemon
-        self._outbox = Outbox(mail.name, lambda submit: mail.send(JOURNAL, submit))
-        self._followers: dict[Source, tuple[Follower, asyncio.Task[None]]] = {}
+        self._outbox = Outbox(sockets.name, lambda submit: sockets.send(JOURNAL, submit))
+        self._followers: dict[Stream, tuple[Follower, asyncio.Task[None]]] = {}
         self._tasks = asyncio.TaskGroup()  # A bug in any follower crashes the process.
         self._orders: Subscriptions | None = None
         self._flush_is_due = False
@@ -31,14 +31,14 @@ class Ingestor:
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._stopping.set)
         async with self._tasks:
-            loop.add_reader(self._mail.fileno(), self._read_mail)
+            loop.add_reader(self._sockets.fileno(), self._read_sockets)
             beating = self._tasks.create_task(self._beat())
             await self._stopping.wait()
             for _, task in self._followers.values():
                 task.cancel()
             await self._hand_in_last_batch()
             beating.cancel()
-        self._mail.send(JOURNAL, Goodbye(self._mail.name))
+        self._sockets.send(JOURNAL, Goodbye(self._sockets.name))
 
     @property
     def _journal_is_draining(self) -> bool:
@@ -48,7 +48,7 @@ class Ingestor:
         while True:
             for follower, _ in self._followers.values():
                 follower.beat()
-            self._read_mail()
+            self._read_sockets()
             self._report()
             await asyncio.sleep(HEARTBEAT_S)
 
@@ -63,23 +63,23 @@ class Ingestor:
 
     def _report(self) -> None:
         states = tuple(follower.state() for follower, _ in self._followers.values())
-        beat = Heartbeat(self._mail.name, Role.INGESTOR, 0, (), states, self._flushed_for)
-        self._mail.send(JOURNAL, beat)
+        beat = Heartbeat(self._sockets.name, Role.INGESTOR, 0, (), states, self._flushed_for)
+        self._sockets.send(JOURNAL, beat)
 
-    def _deliver(self, source: Source, copy: Copy) -> bool:
+    def _deliver(self, source: Stream, record: TxRecord) -> bool:
         # Frames that are already here are read before the loop turns, and so share a batch.
         if not self._flush_is_due:
             self._flush_is_due = True
             asyncio.get_running_loop().call_soon(self._flush)
-        return self._outbox.add(source, copy)
+        return self._outbox.add(source, record)
 
     def _flush(self) -> None:
         self._flush_is_due = False
         if not self._journal_is_draining:  # If it is, these wait for the next journal process.
             self._outbox.flush(time.monotonic())
 
-    def _read_mail(self) -> None:
-        while messages := self._mail.receive(0):
+    def _read_sockets(self) -> None:
+        while messages := self._sockets.receive(0):
             for message in messages:
                 if isinstance(message, Ack):
                     self._outbox.acknowledge(message.number)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
-from reeflog.messages.findings import Copy, Heard
-from reeflog.messages.wire import Source, Submit
+from reeflog.messages.ingest import Notified, TxRecord
+from reeflog.messages.wire import Stream, Submit
 
 BUFFER_MAX_BYTES = 48 * 2**20
 COPY_OVERHEAD_BYTES = 400
@@ -19,7 +19,7 @@ RESEND_AFTER_S = 2.0
 
 @dataclass
 class _Batch:
-    heard: Heard
+    notified: Notified
     size: int = 0
     sent_at: float = 0
 
@@ -38,16 +38,16 @@ class Outbox:
     def is_acknowledged(self) -> bool:
         return not self._unacknowledged
 
-    def add(self, source: Source, copy: Copy) -> bool:
+    def add(self, source: Stream, record: TxRecord) -> bool:
         """False if there is no room. The event is dropped, and the audit will recover it."""
         if self._size >= BUFFER_MAX_BYTES:
             return False
         batch = self._filling.get(source.name)
-        if batch is None or len(batch.heard.copies) >= BATCH_EVENTS_MAX:
-            batch = self._filling[source.name] = _Batch(Heard(source.name, source.transport, []))
+        if batch is None or len(batch.notified.records) >= BATCH_EVENTS_MAX:
+            batch = self._filling[source.name] = _Batch(Notified(source.name, source.transport, []))
             self._queued.append(batch)
-        size = COPY_OVERHEAD_BYTES + len(copy.logs or b"") + len(copy.envelope or b"")
-        batch.heard.copies.append(copy)
+        size = COPY_OVERHEAD_BYTES + len(record.logs or b"") + len(record.envelope or b"")
+        batch.notified.records.append(record)
         batch.size += size
         self._size += size
         return True
@@ -55,8 +55,8 @@ class Outbox:
     def flush(self, now: float, everything: bool = False) -> None:
         while self._queued and (everything or self._may_send()):
             batch = self._queued.popleft()
-            if self._filling.get(batch.heard.stream) is batch:
-                del self._filling[batch.heard.stream]
+            if self._filling.get(batch.notified.stream) is batch:
+                del self._filling[batch.notified.stream]
             number = next(self._numbers)
             self._unacknowledged[number] = batch
             self._transmit(number, now)
@@ -72,10 +72,10 @@ class Outbox:
                 self._transmit(number, now)
 
     def _may_send(self) -> bool:
-        sizes = [len(batch.heard.copies) for batch in self._unacknowledged.values()]
+        sizes = [len(batch.notified.records) for batch in self._unacknowledged.values()]
         return len(sizes) < BATCHES_IN_FLIGHT and sum(sizes) < EVENTS_IN_FLIGHT
 
     def _transmit(self, number: int, now: float) -> None:
         batch = self._unacknowledged[number]
         batch.sent_at = now
-        self._send(Submit(self._sender, number, [batch.heard]))
+        self._send(Submit(self._sender, number, [batch.notified]))

@@ -6,7 +6,7 @@ from reeflog.runtime.sockets import HEARTBEAT_S
 WARM_UP_SLOTS = 2
 
 
-class Pulse:
+class StallDetector:
     """What one connection has delivered."""
 
     def __init__(self) -> None:

@@ -3,12 +3,12 @@
 from reeflog.base.clock import Cadence
 from reeflog.base.eventlog import emit
 from reeflog.journal import retention
-from reeflog.runtime.planner import Context, Lane
+from reeflog.runtime.planner import Context, Planner
 
 LOOK_EVERY_S = 5
 
 
-class Retention(Lane):
+class PrunePlanner(Planner):
     """One step rides in each commit, so new events never wait for more than that."""
 
     def __init__(self, context: Context) -> None:
@@ -34,6 +34,6 @@ class Retention(Lane):
         self._is_held = step.held_by is not None
 
 
-def lanes(context: Context) -> list[Lane]:
+def planners(context: Context) -> list[Planner]:
     settings = context.settings
-    return [Retention(context)] if settings.retain_days or settings.retain_megabytes else []
+    return [PrunePlanner(context)] if settings.retain_days or settings.retain_megabytes else []

@@ -4,20 +4,20 @@ from typing import Any
 
 from reeflog.journal import retention
 from reeflog.journal.database import Database, storage_errors
-from reeflog.messages.findings import Prune
-from reeflog.runtime.client import Port
+from reeflog.messages.commands import Prune
+from reeflog.runtime.client import JournalClient
 
 
 def prune(db: Database, limit: Prune) -> dict[str, Any]:
     """Take steps until the limit is met, or the next event may not go."""
     pruned = 0
-    with Port(db.path) as port:
+    with JournalClient(db.path) as client:
         while True:
             with storage_errors(db.path), db:
                 step = retention.next_step(db, limit)
                 if not step.events:
                     return _report(db, pruned, step.held_by)
-            pruned += port.commit(limit)["pruned"]
+            pruned += client.commit(limit)["pruned"]
 
 
 def _report(db: Database, pruned: int, held_by: str | None) -> dict[str, Any]:

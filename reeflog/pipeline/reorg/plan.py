@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from reeflog.base.clock import Cadence
 from reeflog.base.eventlog import emit
 from reeflog.journal import debts
-from reeflog.messages.findings import Checked, Undecided
-from reeflog.messages.tasks import STATUSES_MAX, Claim, Examine, Review, Task
-from reeflog.messages.wire import Outcome, Role
-from reeflog.runtime.endpoints import Node
-from reeflog.runtime.keyed import KeyedLane
-from reeflog.runtime.planner import Attempts, Context, Ending, Job, Lane, failed
+from reeflog.messages.reorg import Examine, Review, Undecided
+from reeflog.messages.seal import STATUSES_MAX, Checked, Claim
+from reeflog.messages.wire import Outcome, Role, Task
+from reeflog.runtime.endpoints import EndpointState
+from reeflog.runtime.keyed import KeyedPlanner
+from reeflog.runtime.planner import Attempts, Context, Ending, PlannedTask, Planner, failed
 from reeflog.solana.failures import Failure
 
 SUSPECTS_AT_ONCE = 32
@@ -20,7 +20,7 @@ REVIEW_TRIES = 100
 WITNESS_OVERDRAFT_S = 2.0
 
 
-class Examining(KeyedLane):
+class SuspectPlanner(KeyedPlanner):
     role = Role.REORG_CHECKER
 
     def owed(self) -> dict[int, Examine]:
@@ -28,7 +28,7 @@ class Examining(KeyedLane):
         claims = debts.suspects(db, self.context.clock.wall_ms(), SUSPECTS_AT_ONCE)
         return {claim.seq: Examine(claim, debts.addresses_for(db, claim)) for claim in claims}
 
-    def nodes_for(self, task: Task, attempts: Attempts) -> list[Node]:
+    def nodes_for(self, task: Task, attempts: Attempts) -> list[EndpointState]:
         """Every endpoint that is up is a witness.
 
         Under a backlog no two budgets are ever free at one moment, so the others may overdraw.
@@ -39,17 +39,17 @@ class Examining(KeyedLane):
             return []
         return nodes if all(endpoints.admits(n, cost, WITNESS_OVERDRAFT_S) for n in nodes) else []
 
-    def ending(self, job: Job, outcome: Outcome, tally: Counter[str]) -> Ending:
-        if isinstance(outcome.finding, Undecided):
-            return failed(Failure("undecided", outcome.finding.detail))
-        return super().ending(job, outcome, tally)
+    def ending(self, planned: PlannedTask, outcome: Outcome, tally: Counter[str]) -> Ending:
+        if isinstance(outcome.result, Undecided):
+            return failed(Failure("undecided", outcome.result.detail))
+        return super().ending(planned, outcome, tally)
 
-    def closed(self, job: Job, outcome: Outcome) -> None:
-        self.context.counts["reorg_considered"] += outcome.finding is not None
-        super().closed(job, outcome)
+    def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
+        self.context.counts["reorg_considered"] += outcome.result is not None
+        super().closed(planned, outcome)
 
 
-class Reviewing(Lane):
+class ReviewPlanner(Planner):
     """A rolled-back node is behind at first and can say nothing, so its silences are kept."""
 
     role = Role.REORG_CHECKER
@@ -76,7 +76,7 @@ class Reviewing(Lane):
             again = [self._undecided.pop(seq) for seq in reached]
             self._queue += [claim for claim in again if claim.seq not in asked]
 
-    def next_job(self) -> Job | None:
+    def next_task(self) -> PlannedTask | None:
         if self._in_flight or not self._queue:
             return None
         claims = self._queue[:STATUSES_MAX]
@@ -84,21 +84,21 @@ class Reviewing(Lane):
         if node is None:
             return None
         self._in_flight = True
-        return Job(Review(claims, 0, node.first_kept), [node], claims)
+        return PlannedTask(Review(claims, 0, node.first_kept), [node], claims)
 
-    def closed(self, job: Job, outcome: Outcome) -> None:
+    def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
         self._in_flight = False
         self._attempts.note(self.context, outcome.failure)
-        checked, counts = outcome.finding, self.context.counts
+        checked, counts = outcome.result, self.context.counts
         if not isinstance(checked, Checked):
             counts["reorg_incomplete_passes"] += 1
             return
-        del self._queue[: len(job.subject)]
-        counts["reorg_considered"] += len(job.subject)
+        del self._queue[: len(planned.subject)]
+        counts["reorg_considered"] += len(planned.subject)
         counts["reorg_incomplete_passes"] += bool(checked.undecided)
         undecided = set(checked.undecided)
-        for claim in job.subject:
-            kept = claim.slot >= job.nodes[0].first_kept and claim.attempts < REVIEW_TRIES
+        for claim in planned.subject:
+            kept = claim.slot >= planned.nodes[0].first_kept and claim.attempts < REVIEW_TRIES
             if claim.seq in undecided and kept:
                 self._undecided[claim.seq] = replace(claim, attempts=claim.attempts + 1)
 
@@ -116,5 +116,5 @@ class Reviewing(Lane):
             emit("task.discovered", task=Review.kind, count=len(self._queue))
 
 
-def lanes(context: Context) -> list[Lane]:
-    return [Examining(context), Reviewing(context)] if context.settings.reorg_every else []
+def planners(context: Context) -> list[Planner]:
+    return [SuspectPlanner(context), ReviewPlanner(context)] if context.settings.reorg_every else []

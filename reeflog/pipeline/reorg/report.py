@@ -4,8 +4,8 @@ from typing import Any
 
 from reeflog.base.settings import Settings
 from reeflog.journal import debts
-from reeflog.messages.findings import Falls, Stands, Undecided
-from reeflog.messages.tasks import STATUSES_MAX, Claim, Examine
+from reeflog.messages.reorg import Examine, Falls, Stands, Undecided
+from reeflog.messages.seal import STATUSES_MAX, Claim
 from reeflog.pipeline.seal.report import check_statuses
 from reeflog.pipeline.session import TRIES_PER_ENDPOINT, Session
 from reeflog.solana.failures import Reason, RpcError
@@ -85,9 +85,9 @@ class _Trial:
             self.results[claim.seq] = "invalid"
         elif outcome.failure:
             raise RpcError(outcome.failure)
-        elif outcome.finding:
-            session.commit(outcome.finding)
-        match outcome.finding:
+        elif outcome.result:
+            session.commit(outcome.result)
+        match outcome.result:
             case Stands():
                 self.results[claim.seq] = "intact"
             case Falls():

@@ -6,8 +6,9 @@ lagging node or a failed archive makes both answer null for a real payment.
 
 from collections.abc import Sequence
 
-from reeflog.messages.findings import Copy, Falls, Stands, Undecided, Verdict
-from reeflog.messages.tasks import Claim, Examine
+from reeflog.messages.ingest import TxRecord
+from reeflog.messages.reorg import Examine, Falls, Stands, Undecided, Verdict
+from reeflog.messages.seal import Claim
 from reeflog.messages.wire import Outcome
 from reeflog.pipeline import records
 from reeflog.pipeline.seal.work import read_status
@@ -50,7 +51,7 @@ def _examine(rpc: Rpc, task: Examine) -> Verdict:
         return Stands(claim.seq)
     if status and status.finalized and not denied:
         # The node has the transaction, in a form that we cannot read. Its status is all there is.
-        truth = Copy(claim.signature, status.slot, err_text(status.err), (), None, False)
+        truth = TxRecord(claim.signature, status.slot, err_text(status.err), (), None, False)
         return _compare(claim, truth, rpc.endpoint.name)
     if status or not denied:
         return Undecided(claim.seq, "the node knows the signature, but gives no finalized copy")
@@ -62,7 +63,7 @@ def _examine(rpc: Rpc, task: Examine) -> Verdict:
         return Undecided(claim.seq, error.detail, pruned=True)
 
 
-def _compare(claim: Claim, truth: Copy, endpoint: str) -> Verdict:
+def _compare(claim: Claim, truth: TxRecord, endpoint: str) -> Verdict:
     if truth.slot != claim.slot:
         return Falls(claim.seq, "moved", f"finalized in slot {truth.slot}", endpoint, truth)
     if not truth.matches(claim.slot, claim.err):

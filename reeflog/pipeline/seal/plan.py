@@ -3,14 +3,14 @@
 from reeflog.base.clock import Cadence
 from reeflog.base.eventlog import emit
 from reeflog.journal import debts
-from reeflog.messages.tasks import STATUSES_MAX, Claim, Seal
+from reeflog.messages.seal import STATUSES_MAX, Claim, Seal
 from reeflog.messages.wire import Outcome, Role
-from reeflog.runtime.planner import Attempts, Context, Job, Lane
+from reeflog.runtime.planner import Attempts, Context, PlannedTask, Planner
 
 LOOKUPS_PER_BATCH = 4  # The reorg-checker looks up the rest.
 
 
-class Sealing(Lane):
+class SealPlanner(Planner):
     role = Role.SEALER
 
     def __init__(self, context: Context) -> None:
@@ -34,19 +34,19 @@ class Sealing(Lane):
         if self._batch:
             emit("task.discovered", task=Seal.kind, count=len(self._batch))
 
-    def next_job(self) -> Job | None:
+    def next_task(self) -> PlannedTask | None:
         if self._in_flight or not self._batch:
             return None
         node = self._attempts.choose(self.context, Seal(self._batch, LOOKUPS_PER_BATCH))
         if node is None:
             return None
         self._in_flight = True
-        return Job(Seal(self._batch, LOOKUPS_PER_BATCH, node.first_kept), [node])
+        return PlannedTask(Seal(self._batch, LOOKUPS_PER_BATCH, node.first_kept), [node])
 
-    def closed(self, job: Job, outcome: Outcome) -> None:
+    def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
         self._in_flight = False
         self._attempts.note(self.context, outcome.failure)
-        if outcome.finding:
+        if outcome.result:
             self._read_batch(after=(self._batch[-1].slot, self._batch[-1].seq))
 
     def hurry(self) -> None:
@@ -56,5 +56,5 @@ class Sealing(Lane):
         self._batch = debts.unsealed(self.context.db, after, self._through_seq, STATUSES_MAX)
 
 
-def lanes(context: Context) -> list[Lane]:
-    return [Sealing(context)] if context.settings.seal_every else []
+def planners(context: Context) -> list[Planner]:
+    return [SealPlanner(context)] if context.settings.seal_every else []

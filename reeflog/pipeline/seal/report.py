@@ -5,8 +5,7 @@ from typing import Any
 
 from reeflog.base.settings import Settings
 from reeflog.journal import debts, status
-from reeflog.messages.findings import Checked
-from reeflog.messages.tasks import STATUSES_MAX, Claim, Seal
+from reeflog.messages.seal import STATUSES_MAX, Checked, Claim, Seal
 from reeflog.pipeline.session import Session
 from reeflog.solana.failures import RpcError
 
@@ -68,6 +67,6 @@ def _ask(session: Session, claims: list[Claim], lookups: int) -> Checked:
     endpoints = session.connect()
     pruned = endpoints.lacking(min(claim.slot for claim in claims))
     task = Seal(claims, lookups, endpoints.best(pruned)[0].first_kept)
-    checked = session.run(task, avoid=pruned).finding
+    checked = session.run(task, avoid=pruned).result
     assert isinstance(checked, Checked)
     return checked

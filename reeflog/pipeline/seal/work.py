@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from reeflog.messages.findings import Checked, same_err
-from reeflog.messages.tasks import Claim, Seal
+from reeflog.messages.ingest import same_err
+from reeflog.messages.seal import Checked, Claim, Seal
 from reeflog.messages.wire import Outcome
 from reeflog.solana.failures import RpcError
 from reeflog.solana.replies import Status, err_text

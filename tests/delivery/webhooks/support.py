@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from reeflog.delivery.webhooks.config import load_targets
-from reeflog.delivery.webhooks.sender import Courier
+from reeflog.delivery.webhooks.sender import WebhookSender
 from tests.support.journals import Journal
 from tests.support.stack import read_event_log, run
 
@@ -31,9 +31,9 @@ class Desk(Journal):
     def configure(self, *targets):
         write_config(self.config, *targets)
 
-    def courier(self):
+    def sender(self):
         [target] = load_targets(str(self.config), self.db)
-        return closing(Courier(self.path, target, self.commit))
+        return closing(WebhookSender(self.path, target, self.commit))
 
     def run(self, *args):
         return run("webhook", *args, "--db", self.path, "--config", self.config)

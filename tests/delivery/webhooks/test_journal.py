@@ -1,4 +1,4 @@
-"""Findings that come twice or late, pruning, counts across a hole, and the lane's rests."""
+"""Results that come twice or late, pruning, counts across a hole, and the planner's rests."""
 
 from collections import Counter
 
@@ -8,7 +8,8 @@ from reeflog.base.settings import Settings
 from reeflog.delivery.webhooks import plan as pushing
 from reeflog.journal import retention
 from reeflog.journal.webhooks import deliveries
-from reeflog.messages.findings import Bounced, Delivered, Enrol, Freeze, Item, Prune, Replayed
+from reeflog.messages.commands import Prune
+from reeflog.messages.webhooks import Bounced, Delivered, Enrol, Freeze, Item, Replayed
 from reeflog.messages.wire import Outcome
 from reeflog.runtime.planner import Context
 from reeflog.solana.failures import Failure
@@ -28,7 +29,7 @@ def state(desk):
     return [desk.db.rows(f"SELECT * FROM webhook_{table}") for table in tables]
 
 
-def test_no_finding_changes_anything_when_it_comes_again_however_late(desk):
+def test_no_result_changes_anything_when_it_comes_again_however_late(desk):
     desk.fill(6)
     story = [
         ENROL,
@@ -44,14 +45,14 @@ def test_no_finding_changes_anything_when_it_comes_again_however_late(desk):
         Replayed("t", 3, 4, 204, None, "b"),
         Delivered("t", "event", 5, 1, "c"),
     ]
-    for count, finding in enumerate(story, start=1):
+    for count, result in enumerate(story, start=1):
         before = state(desk)
-        desk.commit(finding)
+        desk.commit(result)
         after = state(desk)
         assert after != before
         for repeat in story[:count]:
             desk.commit(repeat)
-            assert state(desk) == after, (finding, repeat)
+            assert state(desk) == after, (result, repeat)
     [now] = deliveries.overview(desk.db)
     assert (now.next_seq, now.delivered, now.failed_attempts, now.pending_events) == (5, 4, 5, 1)
 
@@ -115,58 +116,58 @@ class Clock:
         return int(self.at * 1000)
 
 
-def lane_of(desk, **options):
+def planner_of(desk, **options):
     settings = Settings(endpoints=(), webhook_config=str(desk.config), **options)
-    [lane] = pushing.lanes(Context(settings, desk.db, Clock(), None, Counter()))
-    desk.commit(*lane.context.post)
-    return lane
+    [planner] = pushing.planners(Context(settings, desk.db, Clock(), None, Counter()))
+    desk.commit(*planner.context.post)
+    return planner
 
 
-def rest_after(lane, failure):
+def rest_after(planner, failure):
     """The seconds until the next try."""
-    clock = lane.context.clock
-    lane.closed(lane.next_job(), Outcome(failure=failure))
-    [rest] = (each for each in lane._rests.values() if each.strikes)
+    clock = planner.context.clock
+    planner.closed(planner.next_task(), Outcome(failure=failure))
+    [rest] = (each for each in planner._rests.values() if each.strikes)
     started, clock.at = clock.at, max(rest.until, rest.asked_until) - 0.001
-    assert lane.next_job() is None
+    assert planner.next_task() is None
     clock.at += 0.002
     return clock.at - started
 
 
 def test_rests_double_with_jitter_up_to_the_cadence_unless_the_receiver_asks_for_more(desk):
     desk.fill(1)
-    lane = lane_of(desk, webhook_every=4)
+    planner = planner_of(desk, webhook_every=4)
     longest = [0.25, 0.5, 1, 2, 4, 4, 4]
-    rests = [rest_after(lane, Failure("timeout")) for _ in longest]
+    rests = [rest_after(planner, Failure("timeout")) for _ in longest]
     assert all(top / 2 <= rest <= top + 0.002 for rest, top in zip(rests, longest, strict=True))
     assert len(set(rests[-3:])) == 3
     limited = Failure("rate_limited", retry_after_s=60)
-    assert rest_after(lane, limited) == pytest.approx(60, abs=0.01)
-    lane.closed(lane.next_job(), Outcome(failure=limited))
-    lane.hurry()
-    assert lane.next_job() is None
+    assert rest_after(planner, limited) == pytest.approx(60, abs=0.01)
+    planner.closed(planner.next_task(), Outcome(failure=limited))
+    planner.hurry()
+    assert planner.next_task() is None
 
     desk.retract(1)
-    assert lane.next_job().task.what == "reorg"
+    assert planner.next_task().task.what == "reorg"
 
 
 def test_a_refusal_rests_for_the_cadence_from_the_first(desk):
     desk.fill(1)
-    assert rest_after(lane_of(desk, webhook_every=60), Failure("refused")) >= 30
+    assert rest_after(planner_of(desk, webhook_every=60), Failure("refused")) >= 30
 
 
 def test_no_task_is_made_for_a_held_target_until_its_payload_is_committed(desk):
-    lane = lane_of(desk)
-    assert lane.next_job() is None
+    planner = planner_of(desk)
+    assert planner.next_task() is None
     desk.hear(notified("s1", ORIGIN, None))
-    assert lane.next_job() is None
+    assert planner.next_task() is None
     desk.hydrate(whole("s1", ORIGIN))
-    assert lane.next_job().task.what == "event"
-    assert lane.next_job() is None
+    assert planner.next_task().task.what == "event"
+    assert planner.next_task() is None
 
 
 def test_with_the_pass_off_a_target_is_still_enrolled(desk, hook):
     desk.fill(1)
-    assert lane_of(desk, webhook_every=0).role is None
+    assert planner_of(desk, webhook_every=0).role is None
     assert [each.target for each in deliveries.overview(desk.db)] == [hook.name]
-    assert lane_of(desk, webhook_limit=0).next_job() is None
+    assert planner_of(desk, webhook_limit=0).next_task() is None

@@ -8,7 +8,7 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from reeflog.delivery.webhooks import source
-from reeflog.messages.findings import GiveUp
+from reeflog.messages.hydrate import GiveUp
 from tests.delivery.webhooks.support import events, pick
 from tests.support.journals import ORIGIN, notified, whole
 from tests.support.recorded import RAYDIUM

@@ -307,7 +307,7 @@ def test_letters_of_a_target_that_left_are_orphans_until_it_is_forgotten(desk, h
 def test_a_command_does_not_send_while_another_process_has_the_turn(desk, hook, monkeypatch):
     monkeypatch.setattr(commands, "TURN_WAIT_S", 0)
     desk.fill(1)
-    with desk.courier() as courier, courier.turn(0):
+    with desk.sender() as sender, sender.turn(0):
         assert "another process is sending" in desk.push(code=3)["error"]
     assert not hook.requests()
     assert desk.push()["delivered"] == 1

@@ -1,0 +1,104 @@
+"""The audit's tasks and results."""
+
+from reeflog.messages.base import BaseTask, Cost, Record, Tagged
+
+# A node writes its index a moment after it finalizes a slot, so proofs stay this far behind.
+TIP_MARGIN_SLOTS = 4
+PAGE_ROWS_MIN = 10
+PAGE_ROWS_MAX = 1000
+
+
+def page_size(rows_expected: float) -> int:
+    """A little more than expected, since a walk ends only on a row below its floor."""
+    return min(int(rows_expected * 1.05) + PAGE_ROWS_MIN, PAGE_ROWS_MAX)
+
+
+class Entry(Record, frozen=True):
+    """One row of the finalized address index."""
+
+    signature: str
+    slot: int
+    err: str | None
+    tx_index: int | None
+
+
+class Walk(BaseTask, frozen=True):
+    """The next step down an address's index. Each step returns the walk that remains."""
+
+    kind = "audit"
+    address: str
+    floor: int
+    top: int  # Slots above this are done.
+    tip: int  # A node that has not finalized this slot may not answer.
+    limit: int = PAGE_ROWS_MAX
+    seek: int | None = None  # Look for an anchor in the finalized blocks from this slot on.
+    seeks_left: int = 20
+    before: str | None = None  # None, and no seek: start from the head of the index.
+    partial: tuple[Entry, ...] = ()  # Rows of slot `top` so far, newest first.
+    ran_out_at: str | None = None  # Where the rows ended on the last try; "" for none at all.
+    restarts: int = 0
+    again: bool = False
+    at_once: bool = False
+
+    def cost(self) -> Cost:
+        if self.seek is not None:
+            return {"getFirstAvailableBlock": 1, "getBlocks": 1, "getBlock": 1}
+        return {"getSignaturesForAddress": 1, "getFirstAvailableBlock": 1}
+
+    def describe(self) -> dict[str, object]:
+        return {"address": self.address, "slots": f"{self.floor}-{self.top}"}
+
+
+class Order(BaseTask, frozen=True):
+    """Read a block, to order events that no one listing has all of."""
+
+    kind = "order"
+    slot: int
+
+    def cost(self) -> Cost:
+        return {"getBlock": 1}
+
+    def describe(self) -> dict[str, object]:
+        return {"slot": self.slot}
+
+
+class Listed(Tagged, frozen=True):
+    """Everything that an endpoint's index has for an address in these slots, in chain order."""
+
+    address: str
+    first_slot: int
+    last_slot: int
+    entries: list[Entry]
+    endpoint: str
+    proves_through: int  # Above this the listing was too near the tip to count as proof.
+    again: bool = False  # The second listing of a proven range.
+    at_once: bool = False  # Append what is missing now, with its payload owed.
+
+
+class ListingChunk(Tagged, frozen=True):
+    """Part of a listing. It seals the events that it names, and proves nothing."""
+
+    address: str
+    ranked: list[tuple[int, Entry]]  # Each with its place among the entries of its slot.
+
+
+class Unreachable(Tagged, frozen=True):
+    """No endpoint keeps these slots."""
+
+    address: str
+    first_slot: int
+    last_slot: int
+    detail: str
+
+
+class Receded(Tagged, frozen=True):
+    """The finalized tip has gone back: a node lags, or the ledger was rolled back."""
+
+    first_slot: int
+
+
+class Ordered(Tagged, frozen=True):
+    """A finalized block's signatures, in order."""
+
+    slot: int
+    signatures: list[str]

@@ -1,0 +1,30 @@
+"""What all messages are made of."""
+
+from typing import ClassVar
+
+import msgspec
+
+Cost = dict[str, int]  # Calls by RPC method.
+
+
+class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A part of a message that comes in thousands."""
+
+
+class Tagged(msgspec.Struct, frozen=True, tag=True):
+    """A message, or a part of one that is told apart by its class."""
+
+
+class BaseTask(Tagged, frozen=True):
+    kind: ClassVar[str]  # `task=` in the event log.
+
+    def cost(self) -> Cost:
+        raise NotImplementedError
+
+    def extra_seconds(self) -> float:
+        """How long it may take beyond its calls to a node."""
+        return 0
+
+    def describe(self) -> dict[str, object]:
+        """Fields for the event log."""
+        return {}

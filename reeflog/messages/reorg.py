@@ -1,0 +1,54 @@
+"""The reorg-checker's tasks and verdicts."""
+
+from typing import Literal
+
+from reeflog.messages.base import BaseTask, Cost, Tagged
+from reeflog.messages.ingest import TxRecord
+from reeflog.messages.seal import Claim, Seal
+
+
+class Review(Seal, frozen=True):
+    """Ask again about sealed events, which catches a rolled-back ledger."""
+
+    kind = "reorg"
+
+
+class Examine(BaseTask, frozen=True):
+    """Seek evidence for or against a suspect."""
+
+    kind = "reorg"
+    claim: Claim
+    watched: tuple[str, ...]  # With those of the event, should one have been removed since.
+
+    def cost(self) -> Cost:
+        return {"getTransaction": 1, "getSignatureStatuses": 1, "getBlock": 2, "getBlocks": 1}
+
+    def describe(self) -> dict[str, object]:
+        return {"seq": self.claim.seq, "slot": self.claim.slot}
+
+
+class Stands(Tagged, frozen=True):
+    """The finalized chain holds the event as we do."""
+
+    seq: int
+    addresses: tuple[str, ...] | None = None  # The watched ones that it mentions, if seen.
+
+
+class Falls(Tagged, frozen=True):
+    """The finalized chain shows the contrary of the event."""
+
+    seq: int
+    reason: Literal["dropped", "moved", "mismatch"]
+    detail: str
+    endpoint: str
+    truth: TxRecord | None = None
+
+
+class Undecided(Tagged, frozen=True):
+    seq: int
+    detail: str
+    denied: bool = False
+    pruned: bool = False
+
+
+Verdict = Stands | Falls | Undecided
