@@ -1,22 +1,16 @@
-"""Which planners run, in order of priority."""
+"""The stages that the journal process plans for, in order of priority."""
 
-from reeflog.delivery.webhooks import plan as pushing
+from reeflog.delivery.webhooks import plan as webhooks
 from reeflog.pipeline.audit import plan as audit
-from reeflog.pipeline.hydrate import plan as hydration
-from reeflog.pipeline.probe import plan as probing
-from reeflog.pipeline.prune import plan as retention
+from reeflog.pipeline.hydrate import plan as hydrate
+from reeflog.pipeline.probe import plan as probe
+from reeflog.pipeline.prune import plan as prune
 from reeflog.pipeline.reorg import plan as reorg
-from reeflog.pipeline.seal import plan as sealing
+from reeflog.pipeline.seal import plan as seal
 from reeflog.runtime.planner import Context, Planner
+
+STAGES = (probe, audit, reorg, seal, hydrate, prune, webhooks)
 
 
 def planners_for(context: Context) -> list[Planner]:
-    return [
-        probing.ProbePlanner(context),
-        *audit.planners(context),
-        *reorg.planners(context),
-        *sealing.planners(context),
-        *hydration.planners(context),
-        *retention.planners(context),
-        *pushing.planners(context),
-    ]
+    return [planner for stage in STAGES for planner in stage.planners(context)]

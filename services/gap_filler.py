@@ -1,12 +1,18 @@
 """The gap-filler: probes the endpoints and walks the finalized address index."""
 
+from functools import partial
+
 from reeflog.base.settings import Settings
 from reeflog.messages.wire import Role
-from reeflog.pipeline.remote import perform
+from reeflog.pipeline.audit import work as audit
+from reeflog.pipeline.probe import work as probe
+from reeflog.runtime.jobs import perform
 from reeflog.runtime.worker import serve
 
 TASKS_AT_ONCE = 12
 
 
 def run(settings: Settings) -> None:
-    serve(settings.db, Role.GAP_FILLER, TASKS_AT_ONCE, perform)
+    serve(
+        settings.db, Role.GAP_FILLER, TASKS_AT_ONCE, partial(perform, {**probe.JOBS, **audit.JOBS})
+    )

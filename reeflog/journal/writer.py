@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from reeflog.base.eventlog import emit
-from reeflog.journal import retention
+from reeflog.journal import addresses, retention
 from reeflog.journal.change import Change, Listener
 from reeflog.journal.database import open_to_write, storage_errors
 from reeflog.journal.events import notifications, payloads, recent
-from reeflog.journal.proof import gaps, identity, listings, settling, verdicts
+from reeflog.journal.proof import checkpoints, gaps, listings, settling, verdicts
 from reeflog.journal.webhooks import receipts
 from reeflog.messages import audit, commands, hydrate, ingest, probe, reorg, seal, webhooks, wire
 
@@ -20,9 +20,9 @@ def _note(change: Change, note: commands.Note) -> None:
 
 APPLY: dict[type, Callable[[Change, Any], None]] = {
     ingest.Notified: notifications.apply,
-    probe.Probed: identity.probed,
-    commands.Watch: identity.watch,
-    commands.Unwatch: identity.unwatch,
+    probe.Probed: checkpoints.probed,
+    commands.Watch: addresses.watch,
+    commands.Unwatch: addresses.unwatch,
     audit.Listed: listings.apply,
     audit.ListingChunk: listings.seal_ahead,
     audit.Receded: listings.receded,

@@ -3,6 +3,9 @@
 import re
 from typing import Literal
 
+import msgspec
+
+from reeflog.base.settings import Endpoint
 from reeflog.messages.base import Record, Tagged
 
 _BORSH_TEXT = re.compile(r'\{"BorshIoError":".*"\}')
@@ -50,3 +53,38 @@ class StreamsDown(Tagged, frozen=True):
 
 class StreamsUp(Tagged, frozen=True):
     slot: int
+
+
+class Stream(msgspec.Struct, frozen=True):
+    name: str
+    transport: Literal["ws", "grpc"]
+    endpoint: Endpoint
+
+
+class StreamState(msgspec.Struct, frozen=True):
+    """Whole state, not a change, so that a lost heartbeat or a restarted journal loses nothing."""
+
+    name: str
+    live_since_slot: int | None = None  # None while it is not delivering.
+    last_slot: int | None = None  # The last that it is believed to have delivered.
+    connects: int = 0
+    failures: int = 0
+    reason: str | None = None  # Of the last failure.
+    detail: str | None = None
+    discarded: int = 0  # Frames that could not be an event.
+    overflowed: int = 0  # Events dropped because the journal did not keep up.
+
+
+class Subscriptions(Tagged, frozen=True):
+    """What the ingestor should be listening to."""
+
+    epoch: str  # Changes when the journal restarts.
+    sources: tuple[Stream, ...]
+    cleared: tuple[str, ...]  # The sources that may be opened: their cluster is known to be ours.
+    tip_slot: int | None  # If lately probed.
+    addresses: tuple[str, ...]
+    stall_s: float
+    timeout_s: float
+    # The audit has listed several transactions in or after this slot: a healthy socket heard one.
+    busy_slot: int
+    draining: bool

@@ -1,7 +1,6 @@
 """The messages that cross a socket, as msgpack."""
 
 from enum import StrEnum
-from typing import Literal
 
 import msgspec
 
@@ -64,26 +63,6 @@ class Outcome(msgspec.Struct, frozen=True):
     rest: audit.Walk | None = None
 
 
-class Stream(msgspec.Struct, frozen=True):
-    name: str
-    transport: Literal["ws", "grpc"]
-    endpoint: Endpoint
-
-
-class StreamState(msgspec.Struct, frozen=True):
-    """Whole state, not a change, so that a lost heartbeat or a restarted journal loses nothing."""
-
-    name: str
-    live_since_slot: int | None = None  # None while it is not delivering.
-    last_slot: int | None = None  # The last that it is believed to have delivered.
-    connects: int = 0
-    failures: int = 0
-    reason: str | None = None  # Of the last failure.
-    detail: str | None = None
-    discarded: int = 0  # Frames that could not be an event.
-    overflowed: int = 0  # Events dropped because the journal did not keep up.
-
-
 # To the journal. `sender` is the name of the sender's inbox.
 
 
@@ -92,7 +71,7 @@ class Heartbeat(Tagged, frozen=True):
     role: Role
     capacity: int = 0
     held: tuple[str, ...] = ()
-    streams: tuple[StreamState, ...] = ()
+    streams: tuple[ingest.StreamState, ...] = ()
     flushed_for: str | None = None  # The epoch of a draining journal that has its last batch.
 
 
@@ -133,21 +112,6 @@ class Assignment(Tagged, frozen=True):
     timeout_s: float
 
 
-class Subscriptions(Tagged, frozen=True):
-    """What the ingestor should be listening to."""
-
-    epoch: str  # Changes when the journal restarts.
-    sources: tuple[Stream, ...]
-    cleared: tuple[str, ...]  # The sources that may be opened: their cluster is known to be ours.
-    tip_slot: int | None  # If lately probed.
-    addresses: tuple[str, ...]
-    stall_s: float
-    timeout_s: float
-    # The audit has listed several transactions in or after this slot: a healthy socket heard one.
-    busy_slot: int
-    draining: bool
-
-
 class Ack(Tagged, frozen=True):
     """The results are on disk."""
 
@@ -173,7 +137,7 @@ Message = (
     | Submit
     | AskPermit
     | Assignment
-    | Subscriptions
+    | ingest.Subscriptions
     | Ack
     | Nack
     | Permit

@@ -12,11 +12,17 @@ from reeflog.journal.database import open_to_read
 from reeflog.messages.base import Cost
 from reeflog.messages.probe import Probe, Probed
 from reeflog.messages.wire import Assignment, Outcome, Result, Task
-from reeflog.pipeline.remote import perform
+from reeflog.pipeline.audit import work as audit
+from reeflog.pipeline.hydrate import work as hydrate
+from reeflog.pipeline.probe import work as probe
+from reeflog.pipeline.reorg import work as reorg
+from reeflog.pipeline.seal import work as seal
 from reeflog.runtime.client import JournalClient
 from reeflog.runtime.endpoints import Endpoints, EndpointState
+from reeflog.runtime.jobs import perform
 from reeflog.solana.failures import Failure, Reason, RpcError
 
+JOBS = {**probe.JOBS, **audit.JOBS, **seal.JOBS, **hydrate.JOBS, **reorg.JOBS}
 TRIES_PER_ENDPOINT = 3
 TRIES_WHEN_LIMITED = 6
 WAIT_MAX_S = 30.0
@@ -71,7 +77,9 @@ class Session:
         for node in nodes:
             node.charge(cost, sent_at)
         endpoints = tuple(node.endpoint for node in nodes)
-        outcome, calls = perform(Assignment("", task, endpoints, self.settings.timeout_seconds))
+        outcome, calls = perform(
+            JOBS, Assignment("", task, endpoints, self.settings.timeout_seconds)
+        )
         for node in nodes:
             self.calls.update(calls[node.name])
             node.settle(cost, calls[node.name], outcome.failure, sent_at, self._clock.now())

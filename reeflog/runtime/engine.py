@@ -12,7 +12,7 @@ from reeflog.base.settings import Settings
 from reeflog.journal.writer import Writer
 from reeflog.messages import wire
 from reeflog.messages.audit import Listed
-from reeflog.messages.ingest import Notified
+from reeflog.messages.ingest import Notified, Subscriptions
 from reeflog.messages.webhooks import Delivered, Delivery
 from reeflog.messages.wire import Outcome, Result, Role
 from reeflog.runtime.dispatch import Dispatcher, Send, Sent
@@ -77,7 +77,7 @@ class Engine:
         self._clock = clock
         self._disk = Backoff()
         self.staged: deque[Staged] = deque()
-        self._told: wire.Subscriptions | None = None
+        self._told: Subscriptions | None = None
         self._look_at = float("-inf")
         self._deadline = self._round_ends_at = float("inf")
         on_event(self.counter)

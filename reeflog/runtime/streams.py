@@ -8,8 +8,8 @@ from reeflog.base.eventlog import emit
 from reeflog.base.settings import Endpoint
 from reeflog.journal.change import Listener
 from reeflog.messages.audit import Listed
-from reeflog.messages.ingest import StreamsDown, StreamsUp
-from reeflog.messages.wire import Heartbeat, Stream, StreamState, Subscriptions
+from reeflog.messages.ingest import Stream, StreamsDown, StreamState, StreamsUp, Subscriptions
+from reeflog.messages.wire import Heartbeat
 from reeflog.runtime.planner import Context
 
 # A socket that missed this many transactions in a row is stalled, not merely lossy.

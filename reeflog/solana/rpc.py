@@ -45,13 +45,13 @@ class Rpc:
         self._post = post
 
     def genesis_hash(self) -> str:
-        return str(self._call("getGenesisHash", [], str))
+        return str(self.call("getGenesisHash", [], str))
 
     def finalized_slot(self) -> int:
-        return int(self._call("getSlot", [_FINALIZED], Slot))
+        return int(self.call("getSlot", [_FINALIZED], Slot))
 
     def first_available_slot(self) -> int:
-        return int(self._call("getFirstAvailableBlock", [], Slot))
+        return int(self.call("getFirstAvailableBlock", [], Slot))
 
     def signatures(
         self, address: str, before: str | None, limit: int, min_context_slot: int
@@ -61,7 +61,7 @@ class Rpc:
         config = {**_FINALIZED, "limit": limit, "minContextSlot": min_context_slot}
         if before:
             config["before"] = before
-        rows = list(self._call(method, [address, config], list[replies.SignatureInfo]))
+        rows = list(self.call(method, [address, config], list[replies.SignatureInfo]))
         if any(newer.slot < older.slot for newer, older in pairwise(rows)):
             raise self.error(method, Reason.BAD_REPLY, "the rows are not in slot order")
         if not all(is_signature(row.signature) and row.signature != before for row in rows):
@@ -105,21 +105,21 @@ class Rpc:
         return answer
 
     def finalized_blocks(self, first_slot: int, last_slot: int) -> list[int]:
-        slots = self._call("getBlocks", [first_slot, last_slot, _FINALIZED], list[Slot])
+        slots = self.call("getBlocks", [first_slot, last_slot, _FINALIZED], list[Slot])
         return sorted(slot for slot in slots if first_slot <= slot <= last_slot)
 
     def block_signatures(self, slot: int) -> list[str] | None:
         """None if the node gives no finalized block, which does not prove a skipped slot."""
-        block = self._block(slot, "signatures", "finalized", replies.BlockSignatures)
+        block = self.block(slot, "signatures", "finalized", replies.BlockSignatures)
         return None if block is None else list(block.signatures)
 
     def parent_slot(self, slot: int) -> int | None:
-        block = self._block(slot, "none", "finalized", replies.BlockHeader)
+        block = self.block(slot, "none", "finalized", replies.BlockHeader)
         return None if block is None else int(block.parent_slot)
 
     def block_transactions(self, slot: int) -> list[Transaction]:
         """Every transaction of a confirmed block; none if the node gives no block."""
-        block = self._block(slot, "full", "confirmed", replies.Block)
+        block = self.block(slot, "full", "confirmed", replies.Block)
         return [
             msgspec.structs.replace(
                 transaction, slot=slot, block_time=block.block_time, transaction_index=index
@@ -178,7 +178,7 @@ class Rpc:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             return self.error(method, Reason.BAD_REPLY, f"unexpected result: {error}")
 
-    def _call(self, method: str, params: list[Any], shape: Any) -> Any:
+    def call(self, method: str, params: list[Any], shape: Any) -> Any:
         [result] = self.exchange(method, [params], shape)
         if isinstance(result, RpcError):
             raise result
@@ -187,16 +187,16 @@ class Rpc:
     def _each(
         self, method: str, keys: Sequence[str], config: dict[str, Any], item: Any
     ) -> tuple[int, list[Any]]:
-        answer = self._call(method, [keys, config], replies.InContext[list[item]])
+        answer = self.call(method, [keys, config], replies.InContext[list[item]])
         if len(answer.value) != len(keys):
             detail = f"{len(answer.value)} answers for {len(keys)} keys"
             raise self.error(method, Reason.BAD_REPLY, detail)
         return answer.context.slot, answer.value
 
-    def _block(self, slot: int, details: str, commitment: str, shape: Any) -> Any:
+    def block(self, slot: int, details: str, commitment: str, shape: Any) -> Any:
         config = {"commitment": commitment, "transactionDetails": details, "rewards": False}
         try:
-            return self._call("getBlock", [slot, _WHOLE | config], shape | None)
+            return self.call("getBlock", [slot, _WHOLE | config], shape | None)
         except RpcError as error:
             if error.reason is not Reason.NO_BLOCK:
                 raise

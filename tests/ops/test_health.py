@@ -13,9 +13,9 @@ from reeflog.journal.snapshot import read as read_snapshot
 from reeflog.messages import results
 from reeflog.messages.commands import Note
 from reeflog.messages.hydrate import Fetched, GiveUp, Miss
-from reeflog.messages.ingest import StreamsDown
+from reeflog.messages.ingest import StreamsDown, StreamState
 from reeflog.messages.probe import Probed
-from reeflog.messages.wire import Heartbeat, Role, StreamState
+from reeflog.messages.wire import Heartbeat, Role
 from reeflog.ops import health
 from reeflog.ops.facts import Disk, Target, Unavailable, Unreachable, gather
 from reeflog.runtime.engine import Engine

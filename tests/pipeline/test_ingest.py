@@ -4,8 +4,7 @@ from contextlib import suppress
 import pytest
 
 from reeflog.base.settings import Endpoint
-from reeflog.messages.ingest import TxRecord
-from reeflog.messages.wire import Stream, Subscriptions
+from reeflog.messages.ingest import Stream, Subscriptions, TxRecord
 from reeflog.pipeline.ingest import follower, outbox
 from reeflog.pipeline.ingest.outbox import Outbox
 from reeflog.pipeline.ingest.stalls import StallDetector

@@ -10,9 +10,9 @@ from tests.simulation import processes
 def test_a_fetch_that_raises_rests_and_is_tried_again(world, monkeypatch):
     run, crashed_at = processes.run, []
 
-    def crash_twice(task, rpcs):
+    def crash_twice(jobs, task, rpcs):
         if not isinstance(task, Hydrate) or len(crashed_at) == 2:
-            return run(task, rpcs)
+            return run(jobs, task, rpcs)
         crashed_at.append(world.clock.now())
         return Outcome(failure=Failure(Reason.UNKNOWN, "KeyError in fetch, line 1"))
 

@@ -8,13 +8,21 @@ from itertools import count
 from reeflog.base.http import NoReply, Reply
 from reeflog.base.keys import is_signature
 from reeflog.messages import wire
+from reeflog.messages.ingest import StreamState, Subscriptions
 from reeflog.pipeline import records
+from reeflog.pipeline.audit import work as audit
+from reeflog.pipeline.hydrate import work as hydrate
 from reeflog.pipeline.ingest.outbox import Outbox
 from reeflog.pipeline.ingest.stalls import WARM_UP_SLOTS
-from reeflog.pipeline.run import run
+from reeflog.pipeline.probe import work as probe
+from reeflog.pipeline.reorg import work as reorg
+from reeflog.pipeline.seal import work as seal
+from reeflog.runtime.jobs import run
 from reeflog.runtime.sockets import HEARTBEAT_S, JOURNAL
 from reeflog.simnet import Node
 from reeflog.solana.rpc import Rpc
+
+JOBS = {**probe.JOBS, **audit.JOBS, **seal.JOBS, **hydrate.JOBS, **reorg.JOBS}
 
 
 class FakeClock:
@@ -113,7 +121,7 @@ class Worker(Process):
             Rpc(endpoint, provider.post)
             for endpoint, provider in zip(assignment.endpoints, providers, strict=True)
         ]
-        outcome = run(assignment.task, rpcs)
+        outcome = run(JOBS, assignment.task, rpcs)
         calls = {rpc.endpoint.name: rpc.calls for rpc in rpcs}
         self.send(wire.TaskDone(assignment.token, outcome, calls), providers[0].faults.latency_s)
 
@@ -130,7 +138,7 @@ class Ingestor(Process):
     def heartbeat(self):
         orders = self._orders
         flushed = orders and orders.draining and self._outbox.is_acknowledged
-        states = tuple(wire.StreamState(name, **state) for name, state in self._states.items())
+        states = tuple(StreamState(name, **state) for name, state in self._states.items())
         return wire.Heartbeat(
             self.name, self.role, streams=states, flushed_for=orders.epoch if flushed else None
         )
@@ -138,7 +146,7 @@ class Ingestor(Process):
     def obey(self, message):
         if isinstance(message, wire.Ack):
             self._outbox.acknowledge(message.number)
-        elif isinstance(message, wire.Subscriptions):
+        elif isinstance(message, Subscriptions):
             restarted = self._orders is None or self._orders.epoch != message.epoch
             self._orders = message
             self._outbox.resend(self.world.clock.now(), at_once=restarted)

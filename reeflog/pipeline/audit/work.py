@@ -5,8 +5,6 @@ gives a short page for the true end of history, for a pruned ledger and for an a
 not know, so running out of rows is believed only when a second try agrees.
 """
 
-from contextlib import suppress
-
 from msgspec.structs import replace
 
 from reeflog.messages.audit import (
@@ -19,8 +17,8 @@ from reeflog.messages.audit import (
     Walk,
     page_size,
 )
-from reeflog.messages.probe import Probe, Probed
 from reeflog.messages.wire import Outcome
+from reeflog.runtime.jobs import Jobs
 from reeflog.solana.failures import Reason, RpcError
 from reeflog.solana.replies import err_text
 from reeflog.solana.rpc import Rpc
@@ -31,26 +29,14 @@ SEEK_SPAN_SLOTS = 500
 _LIST = "getSignaturesForAddress"
 
 
-def probe(rpc: Rpc, task: Probe) -> Outcome:
-    genesis = rpc.genesis_hash() if task.identify else None
-    if genesis and task.expected_genesis not in (None, genesis):
-        detail = f"its genesis hash is {genesis}, and the journal's is {task.expected_genesis}"
-        raise rpc.error("getGenesisHash", Reason.WRONG_CLUSTER, detail)
-    first_kept = None
-    if task.identify:
-        with suppress(RpcError):  # Unknown is safe: nothing is written off as pruned.
-            first_kept = rpc.first_available_slot()
-    return Outcome(Probed(rpc.finalized_slot(), genesis, first_kept))
-
-
-def order(rpc: Rpc, task: Order) -> Outcome:
+def order(task: Order, rpc: Rpc) -> Outcome:
     signatures = rpc.block_signatures(task.slot)
     if signatures is None:
         raise rpc.error("getBlock", Reason.NO_BLOCK, f"no finalized block at slot {task.slot}")
     return Outcome(Ordered(task.slot, signatures))
 
 
-def step(rpc: Rpc, walk: Walk) -> Outcome:
+def step(walk: Walk, rpc: Rpc) -> Outcome:
     if walk.seek is not None:
         return Outcome(rest=_seek_anchor(rpc, walk, walk.seek))
     try:
@@ -166,3 +152,6 @@ def _require_history(rpc: Rpc, walk: Walk) -> int:
         detail = f"slots {walk.floor}-{walk.top} are pruned; first available block: {first_kept}"
         raise rpc.error(_LIST, Reason.HISTORY_MISSING, detail)
     return first_kept
+
+
+JOBS: Jobs = {Walk: step, Order: order}

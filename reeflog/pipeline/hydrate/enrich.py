@@ -12,7 +12,7 @@ from reeflog.solana.rpc import Rpc
 DATA_CAP_BYTES = 16_384
 
 
-def enrich(rpc: Rpc, task: Enrich) -> Outcome:
+def enrich(task: Enrich, rpc: Rpc) -> Outcome:
     # One byte past the cap shows a cut even if the node does not state the size.
     data_bytes = 0 if task.what == "owners" else DATA_CAP_BYTES + 1
     describe = _owners if task.what == "owners" else _account_data

@@ -1,15 +1,17 @@
 """Fetching whole transactions, for their logs and their envelopes."""
 
-from reeflog.messages.hydrate import Fetched, Hydrate, Miss, Wanted
+from reeflog.messages.hydrate import Enrich, Fetched, Hydrate, Miss, Wanted
 from reeflog.messages.ingest import TxRecord
 from reeflog.messages.wire import Outcome
 from reeflog.pipeline import records
+from reeflog.pipeline.hydrate.enrich import enrich
+from reeflog.runtime.jobs import Jobs
 from reeflog.solana.failures import Reason, RpcError
 from reeflog.solana.rpc import Rpc
 from reeflog.solana.transaction import Transaction
 
 
-def hydrate(rpc: Rpc, task: Hydrate) -> Outcome:
+def hydrate(task: Hydrate, rpc: Rpc) -> Outcome:
     if task.by_block:
         return _from_block(rpc, task.wanted)
     found: list[TxRecord] = []
@@ -80,3 +82,6 @@ def _from_block(rpc: Rpc, wanted: list[Wanted]) -> Outcome:
         if w.signature not in block
     ]
     return Outcome(Fetched(found, misses), failure)
+
+
+JOBS: Jobs = {Hydrate: hydrate, Enrich: enrich}

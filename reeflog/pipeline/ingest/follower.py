@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from reeflog.base.clock import Backoff
 from reeflog.base.keys import is_signature
-from reeflog.messages.ingest import TxRecord
-from reeflog.messages.wire import Stream, StreamState, Subscriptions
+from reeflog.messages.ingest import Stream, StreamState, Subscriptions, TxRecord
 from reeflog.pipeline import records
 from reeflog.pipeline.ingest.stalls import StallDetector
 from reeflog.solana import pubsub

@@ -5,8 +5,8 @@ import signal
 import time
 
 from reeflog.journal.locks import Lock
-from reeflog.messages.ingest import TxRecord
-from reeflog.messages.wire import Ack, Goodbye, Heartbeat, Role, Stream, Subscriptions
+from reeflog.messages.ingest import Stream, Subscriptions, TxRecord
+from reeflog.messages.wire import Ack, Goodbye, Heartbeat, Role
 from reeflog.pipeline.ingest.follower import Follower
 from reeflog.pipeline.ingest.outbox import Outbox
 from reeflog.runtime.sockets import HEARTBEAT_S, JOURNAL, Sockets

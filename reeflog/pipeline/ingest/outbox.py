@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
-from reeflog.messages.ingest import Notified, TxRecord
-from reeflog.messages.wire import Stream, Submit
+from reeflog.messages.ingest import Notified, Stream, TxRecord
+from reeflog.messages.wire import Submit
 
 BUFFER_MAX_BYTES = 48 * 2**20
 COPY_OVERHEAD_BYTES = 400

@@ -46,3 +46,7 @@ class ProbePlanner(Planner):
 
     def hurry(self) -> None:
         self._due_at = dict.fromkeys(self._due_at, float("-inf"))
+
+
+def planners(context: Context) -> list[Planner]:
+    return [ProbePlanner(context)]

@@ -4,14 +4,13 @@ Denials are not evidence: getTransaction and getSignatureStatuses read the same 
 lagging node or a failed archive makes both answer null for a real payment.
 """
 
-from collections.abc import Sequence
-
 from reeflog.messages.ingest import TxRecord
-from reeflog.messages.reorg import Examine, Falls, Stands, Undecided, Verdict
+from reeflog.messages.reorg import Examine, Falls, Review, Stands, Undecided, Verdict
 from reeflog.messages.seal import Claim
 from reeflog.messages.wire import Outcome
 from reeflog.pipeline import records
-from reeflog.pipeline.seal.work import read_status
+from reeflog.pipeline.seal.work import read_status, seal
+from reeflog.runtime.jobs import Jobs
 from reeflog.solana.failures import Reason, RpcError
 from reeflog.solana.replies import err_text
 from reeflog.solana.rpc import Rpc
@@ -21,7 +20,7 @@ NEXT_BLOCK_SPAN_SLOTS = 5000
 _UNREADABLE = (Reason.UNSUPPORTED_VERSION, Reason.TOO_LARGE)
 
 
-def examine(rpcs: Sequence[Rpc], task: Examine) -> Outcome:
+def examine(task: Examine, *rpcs: Rpc) -> Outcome:
     """Unless one endpoint clears the event, ask the others: any of them can save it."""
     verdicts = []
     for rpc in rpcs:
@@ -93,3 +92,6 @@ def _read_blocks(rpc: Rpc, claim: Claim) -> Verdict:
         detail = f"slot {slot} was skipped: finalized block {later[0]} has parent {parent}"
         return Falls(claim.seq, "dropped", detail, rpc.endpoint.name)
     return Undecided(claim.seq, f"no finalized block shows what became of slot {slot}", denied=True)
+
+
+JOBS: Jobs = {Examine: examine, Review: seal}

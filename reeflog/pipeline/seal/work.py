@@ -5,6 +5,7 @@ from typing import Literal
 from reeflog.messages.ingest import same_err
 from reeflog.messages.seal import Checked, Claim, Seal
 from reeflog.messages.wire import Outcome
+from reeflog.runtime.jobs import Jobs
 from reeflog.solana.failures import RpcError
 from reeflog.solana.replies import Status, err_text
 from reeflog.solana.rpc import Rpc
@@ -22,7 +23,7 @@ def read_status(claim: Claim, status: Status | None, node_slot: int) -> Reading:
     return "doubted" if status.finalized or claim.sealed else "undecided"
 
 
-def seal(rpc: Rpc, task: Seal) -> Outcome:
+def seal(task: Seal, rpc: Rpc) -> Outcome:
     node_slot, statuses = rpc.statuses([claim.signature for claim in task.claims])
     checked = Checked([], [], [], [], [])
     lookups_left = task.lookups
@@ -43,3 +44,6 @@ def seal(rpc: Rpc, task: Seal) -> Outcome:
                     reading = "denied" if found is None else "doubted"
         getattr(checked, reading).append(claim.seq)
     return Outcome(checked, failure)
+
+
+JOBS: Jobs = {Seal: seal}
