@@ -5,24 +5,26 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from reeflog.base.text import escape
 
 INCOMPLETE = 3
 
+Report = msgspec.Struct | Mapping[str, Any]
 
-def report(value: Mapping[str, Any]) -> None:
+
+def report(value: Report) -> None:
     """One JSON object: on one line in a pipe, indented on a terminal."""
-    if sys.stdout.isatty():
-        print(json.dumps(value, sort_keys=True, indent=2), flush=True)
-    else:
-        print(json.dumps(value, sort_keys=True, separators=(",", ":")), flush=True)
+    layout: Any = {"indent": 2} if sys.stdout.isatty() else {"separators": (",", ":")}
+    print(json.dumps(msgspec.to_builtins(value), sort_keys=True, **layout), flush=True)
 
 
 def note(message: str) -> None:
     print(f"reeflog: {escape(message)}", file=sys.stderr, flush=True)
 
 
-def conclude(value: Mapping[str, Any], unfinished: str | None) -> None:
+def conclude(value: Report, unfinished: str | None) -> None:
     """Print the report. An unfinished job then says what is left, and exits 3."""
     report(value)
     if unfinished:

@@ -5,7 +5,6 @@ import secrets
 import shlex
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
-from importlib import resources
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,10 +12,13 @@ import apsw
 import zstandard
 
 from reeflog.base.errors import Refused, StorageError
+from reeflog.journal.locks import writer_lock
 
 APPLICATION_ID = int.from_bytes(b"reef")
-# The script at index N takes a journal from format N + 1 to format N + 2.
-MIGRATIONS: tuple[str, ...] = ()
+_HERE = Path(__file__).parent
+# schema.sql is format 1, and each script is named for the format that it leads to.
+MIGRATIONS = tuple(script.read_text() for script in sorted(_HERE.glob("migrations/*.sql")))
+UPGRADE_WAIT_S = 5
 BUSY_TIMEOUT_MS = 10_000
 # A larger journal would take too long to start. Its damage is found when it is read, or backed up.
 CHECKED_AT_OPEN_MAX_BYTES = 256 * 2**20
@@ -181,6 +183,7 @@ def create(path: str, program: str, since_slot: int | None = None) -> None:
 
 
 def open_to_read(path: str, *, any_format: bool = False) -> Database:
+    """An older format is upgraded first, unless `any_format` will do."""
     if not exists(path):
         raise Refused(
             f"there is no journal at {path}; create one with "
@@ -197,7 +200,7 @@ def open_to_read(path: str, *, any_format: bool = False) -> Database:
                 "upgrade reeflog"
             )
         if found < current_format() and not any_format:
-            raise Refused(f"{path} has the older format {found}; `reeflog start` upgrades it")
+            _upgrade(db)
         db.fact("journal_id")  # Reads the schema, so that a damaged one is refused here.
     return db
 
@@ -232,6 +235,17 @@ def migrate(db: Database) -> None:
             db.pragma("user_version", db.pragma("user_version") + 1)
 
 
+def _upgrade(db: Database) -> None:
+    with writer_lock(db.path) as lock:
+        if lock.acquire(UPGRADE_WAIT_S):
+            open_to_write(db.path).close()
+    if (found := db.pragma("user_version")) < current_format():
+        raise Refused(
+            f"{db.path} has the older format {found}, and another process is writing to it; "
+            "restart the daemon with this release, and let it finish the upgrade"
+        )
+
+
 def _build(path: str, program: str, since_slot: int | None) -> None:
     # Built aside and then moved, so that a crash leaves no half-made journal.
     target = Path(path).resolve()
@@ -242,7 +256,7 @@ def _build(path: str, program: str, since_slot: int | None) -> None:
     try:
         with storage_errors(path), closing(Database(str(draft), flags)) as db:
             with db:
-                db.execute((resources.files("reeflog.journal") / "schema.sql").read_text())
+                db.execute((_HERE / "schema.sql").read_text())
                 db.pragma("application_id", APPLICATION_ID)
                 db.pragma("user_version", 1)
                 migrate(db)

@@ -8,6 +8,8 @@ import apsw
 import pytest
 
 from reeflog.journal import database
+from reeflog.journal.database import MIGRATIONS
+from reeflog.journal.locks import writer_lock
 from reeflog.journal.writer import Writer
 from reeflog.simnet import PROGRAM
 from tests.support.journals import notified
@@ -17,6 +19,7 @@ from tests.support.stack import run, run_process
 
 PAGE = 4096
 WRITE = ("address", "add", PROGRAM)
+FORMAT = database.current_format()
 MIGRATION = "ALTER TABLE events ADD note TEXT; SELECT 1; UPDATE events SET note = signature;"
 
 
@@ -118,28 +121,37 @@ def test_the_writer_waits_for_another_programs_lock(shelf):
     assert column(shelf.tail()) == [1]
 
 
-def test_a_writer_upgrades_an_older_format_and_a_reader_asks_for_it(shelf, path, monkeypatch):
+def test_an_older_format_is_upgraded_unless_another_process_is_writing(shelf, path, monkeypatch):
     before, backup = shelf.tail(), shelf.backup()
     restored, fresh = shelf.directory / "restored.db", shelf.directory / "fresh.db"
-    monkeypatch.setattr(database, "MIGRATIONS", (MIGRATION,))
+    monkeypatch.setattr(database, "MIGRATIONS", (*MIGRATIONS, MIGRATION))
+    monkeypatch.setattr(database, "UPGRADE_WAIT_S", 0)
 
-    assert_refused(shelf.run("tail"), "older format 1", "reeflog start")
+    with writer_lock(shelf.path) as lock:
+        assert lock.acquire()
+        assert_refused(shelf.run("tail"), f"older format {FORMAT}", "restart the daemon")
     assert shelf.run("init", "--program", RAYDIUM).code == 0
-    Writer(shelf.path).close()
     assert shelf.tail() == before
     assert run("restore", "--from", backup, "--db", restored).code == 0
     database.create(str(fresh), RAYDIUM)
 
     for each in (path, restored):
         assert execute(each, "SELECT count(*) FROM events WHERE note = signature") == [(400,)]
-    assert execute(fresh, "PRAGMA user_version; SELECT note FROM events") == [(2,)]
-    assert execute(backup, "PRAGMA user_version") == [(1,)]
+    assert execute(fresh, "PRAGMA user_version; SELECT note FROM events") == [(FORMAT + 1,)]
+    assert execute(backup, "PRAGMA user_version") == [(FORMAT,)]
 
 
 def test_a_migration_that_fails_leaves_the_format_before_it(shelf, path, monkeypatch):
     broken = "DELETE FROM events; SELECT no_such_column FROM events"
-    monkeypatch.setattr(database, "MIGRATIONS", (MIGRATION, broken))
+    monkeypatch.setattr(database, "MIGRATIONS", (*MIGRATIONS, MIGRATION, broken))
     with pytest.raises(apsw.SQLError):
         Writer(shelf.path)
-    monkeypatch.setattr(database, "MIGRATIONS", (MIGRATION,))
+    monkeypatch.setattr(
+        database,
+        "MIGRATIONS",
+        (
+            *MIGRATIONS,
+            MIGRATION,
+        ),
+    )
     assert column(shelf.tail()) == list(range(1, 401))

@@ -1,0 +1,6 @@
+-- Finalized blocks of the journal's chain. A node's word counts only while it shows them unchanged.
+CREATE TABLE checkpoints (
+    slot      INTEGER PRIMARY KEY,
+    blockhash TEXT NOT NULL,
+    height    INTEGER  -- NULL if the node gave none
+) STRICT;
