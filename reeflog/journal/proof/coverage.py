@@ -89,6 +89,13 @@ def void(db: Database, address: str, span: Span) -> None:
     cut(db, "relistings", address, span)
 
 
+def void_from(db: Database, first_slot: int) -> None:
+    """Make every slot from this one up owed again, for all addresses."""
+    for table in ("proofs", "relistings"):
+        db.run(f"DELETE FROM {table} WHERE first_slot >= ?", first_slot)
+        db.run(f"UPDATE {table} SET last_slot = ?1 - 1 WHERE last_slot >= ?1", first_slot)
+
+
 def discredit(db: Database, address: str, span: Span, endpoint: str | None) -> None:
     """Void an unsound listing, and remember whose it was, so that another is asked next."""
     void(db, address, span)
