@@ -10,6 +10,7 @@ from reeflog.base.errors import Refused
 from reeflog.base.settings import SECONDS_MAX
 from reeflog.cli.flags import COUNT, Whole, db_option
 from reeflog.cli.output import INCOMPLETE, note, report
+from reeflog.journal import debts
 from reeflog.journal.database import Database, open_to_read
 from reeflog.messages.commands import Note
 from reeflog.ops import health as judging
@@ -52,7 +53,7 @@ def _accept(journal: Database, seq: int) -> None:
 
     if seq > (newest := journal.counter("seq")):
         raise Refused(f"--accept-through {seq} is past the newest event; give {newest} or less")
-    owed = journal.value("SELECT min(seq) FROM events WHERE payload_state = 'owed'")
+    owed = next((first for first, _ in debts.first_owed(journal)), None)
     if owed is not None and owed <= seq:
         raise Refused(
             f"--accept-through {seq}: the payload of seq {owed} is still owed; run "

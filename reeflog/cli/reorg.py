@@ -24,9 +24,8 @@ def check(limit: int, **flags: Any) -> None:
     """Try the suspects and the newest events. Only the finalized chain can retract one."""
     from reeflog.pipeline.reorg import report as oneshot  # `reorg tail` needs no network.
 
-    settings = load_settings(**flags)
-    found = oneshot.check(settings.db, settings, limit)
-    conclude(found, found["error"])
+    found = oneshot.check(load_settings(**flags), limit)
+    conclude(found, found.error)
 
 
 @reorg.command()

@@ -1,7 +1,7 @@
 """`seal`, `verify`, `repair` and `hydrate`: the daemon's passes, run once by hand."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -46,9 +46,8 @@ window_options = together(
 @rpc_options
 def seal(**flags: Any) -> None:
     """Ask for the status of every unsealed event."""
-    settings = load_settings(**flags)
-    found = sealing.seal(settings.db, settings)
-    conclude(found, found["seal_pass"]["error_detail"])
+    found = sealing.seal(load_settings(**flags))
+    conclude(found, found.seal_pass.error_detail)
 
 
 @click.command()
@@ -78,17 +77,16 @@ def repair(**flags: Any) -> None:
 def hydrate(**flags: Any) -> None:
     """Fetch the content that events are owed."""
     wants = hydrating.Wants(**{key: flags.pop(key) for key in hydrating.Wants._fields})
-    settings = load_settings(**flags)
-    found = hydrating.hydrate(settings.db, settings, wants)
-    conclude(found, found["error"])
+    found = hydrating.hydrate(load_settings(**flags), wants)
+    conclude(found, found.error)
 
 
-def _scan(run: scan.Scan, name: str, flags: dict[str, Any]) -> None:
+def _scan(run: Callable[..., scan.ScanReport], name: str, flags: dict[str, Any]) -> None:
     window = scan.Window(**{key: flags.pop(key) for key in scan.Window._fields})
     settings = load_settings(**flags)
     with _progress_bar(name) as progress:
-        found = run(settings.db, settings, window, progress)
-    conclude(found, found["error"])
+        found = run(settings, window, progress)
+    conclude(found, found.error)
 
 
 @contextmanager

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
+import msgspec
+
 from reeflog.base import urls
 from reeflog.base.errors import ReeflogError, Refused, StorageError
 from reeflog.delivery.changes import PairedCursor, Position, read_changes
@@ -139,7 +141,7 @@ class Mailbox:
         from reeflog.pipeline.audit import report as scan
 
         window = _window(pages, since_slot, anchor_slot, anchor_tries)
-        return _complete("verify", scan.verify(self.db, self._load_settings(), window))
+        return _complete("verify", scan.verify(self._load_settings(), window))
 
     def repair(
         self,
@@ -153,7 +155,7 @@ class Mailbox:
         from reeflog.pipeline.audit import report as scan
 
         window = _window(pages, since_slot, anchor_slot, anchor_tries)
-        return _complete("repair", scan.repair(self.db, self._load_settings(), window))
+        return _complete("repair", scan.repair(self._load_settings(), window))
 
     def hydrate(
         self,
@@ -168,12 +170,12 @@ class Mailbox:
 
         _number("limit", limit)
         wants = Wants(limit=limit, accounts=accounts, owners=owners, account_data=account_data)
-        return _complete("hydrate", hydrate(self.db, self._load_settings(), wants))
+        return _complete("hydrate", hydrate(self._load_settings(), wants))
 
     def _load_settings(self) -> "Settings":
         from reeflog.base.settings import load_settings
 
-        return load_settings(self._settings, rpc=self._rpc)
+        return load_settings(self._settings, db=self.db, rpc=self._rpc)
 
     def _view(self, options: EventOptions) -> View:
         decoder = self._decoder(options)
@@ -295,7 +297,8 @@ def _window(pages: int, since_slot: int | None, anchor_slot: int | None, tries: 
     )
 
 
-def _complete(command: str, report: Report) -> Report:
+def _complete(command: str, typed: msgspec.Struct) -> Report:
+    report: Report = msgspec.to_builtins(typed)
     if not report["complete"]:
         raise Incomplete(f"{command} is incomplete: {report['error']}", report)
     return report

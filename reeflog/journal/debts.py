@@ -78,6 +78,18 @@ def count(db: Database, debt: Content, through_seq: int) -> int:
     return owed + (db.value("SELECT waiting FROM sizes") if debt == "payloads" else 0)
 
 
+def first_owed(db: Database) -> list[tuple[int, str]]:
+    """The seq of the event that holds plain consumers, if any does, and why."""
+    return db.rows(
+        """SELECT seq, reason FROM events INDEXED BY events_payload_owed
+           WHERE payload_state = 'owed' ORDER BY seq LIMIT 1"""
+    )
+
+
+def first_suspect(db: Database) -> list[tuple[int, str]]:
+    return db.rows("SELECT seq, detail FROM suspects ORDER BY seq LIMIT 1")
+
+
 def owes_content(db: Database, seq: int) -> bool:
     return bool(db.value("SELECT 1 FROM events WHERE seq = ? AND account_state = 'owed'", seq))
 

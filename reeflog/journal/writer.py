@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from reeflog.base.eventlog import emit
-from reeflog.journal import addresses, retention
+from reeflog.journal import addresses, retention, retries
 from reeflog.journal.change import Change, Listener
 from reeflog.journal.database import open_to_write, storage_errors
 from reeflog.journal.events import notifications, payloads, recent
 from reeflog.journal.proof import checkpoints, gaps, listings, settling, verdicts
 from reeflog.journal.webhooks import receipts
 from reeflog.messages import audit, commands, hydrate, ingest, probe, reorg, seal, webhooks, wire
+from reeflog.messages.base import RetryNow
 
 
 def _note(change: Change, note: commands.Note) -> None:
@@ -41,6 +42,7 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     commands.Prune: retention.prune,
     commands.Bookmark: retention.bookmark,
     commands.Note: _note,
+    RetryNow: retries.retry_now,
     webhooks.Enrol: receipts.enrol,
     webhooks.Forget: receipts.forget,
     webhooks.Freeze: receipts.freeze,

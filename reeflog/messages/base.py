@@ -14,6 +14,10 @@ class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
 class Tagged(msgspec.Struct, frozen=True, tag=True):
     """A message, or a part of one that is told apart by its class."""
 
+    # Results that come in thousands say so, which spares the planners their queries or their turn.
+    changes_debts: ClassVar[bool] = True
+    makes_work: ClassVar[bool] = True
+
 
 class BaseTask(Tagged, frozen=True):
     kind: ClassVar[str]  # `task=` in the event log.
@@ -28,3 +32,7 @@ class BaseTask(Tagged, frozen=True):
     def describe(self) -> dict[str, object]:
         """Fields for the event log."""
         return {}
+
+
+class RetryNow(Tagged, frozen=True):
+    """Make all work that was put off due at once."""

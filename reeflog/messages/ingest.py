@@ -39,6 +39,7 @@ class TxRecord(Record, frozen=True):
 class Notified(Tagged, frozen=True):
     """What a socket said: a hint, which may be repeated, wrong or invented."""
 
+    changes_debts = False
     stream: str
     source: Literal["ws", "grpc"]
     records: list[TxRecord]

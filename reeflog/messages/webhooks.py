@@ -75,6 +75,7 @@ class Item(Record, frozen=True):
 class Freeze(Tagged, frozen=True):
     """Fix the bytes of a target's next items, if its cursor is still at `after`."""
 
+    changes_debts = False
     target: str
     kind: Kind
     after: int
@@ -83,6 +84,7 @@ class Freeze(Tagged, frozen=True):
 
 
 class Delivered(Tagged, frozen=True):
+    changes_debts = makes_work = False
     target: str
     kind: Kind
     last_id: int

@@ -6,7 +6,7 @@ import msgspec
 
 from reeflog.base.settings import Endpoint
 from reeflog.messages import audit, commands, hydrate, ingest, probe, reorg, seal, webhooks
-from reeflog.messages.base import Cost, Tagged
+from reeflog.messages.base import Cost, RetryNow, Tagged
 from reeflog.solana.failures import Failure
 
 Task = (
@@ -41,6 +41,7 @@ Result = (
     | commands.Prune
     | commands.Bookmark
     | commands.Note
+    | RetryNow
     | webhooks.Delivery
 )
 
@@ -60,7 +61,7 @@ class Outcome(msgspec.Struct, frozen=True):
 
     result: Result | None = None
     failure: Failure | None = None
-    rest: audit.Walk | None = None
+    rest: Task | None = None  # What is left to do.
 
 
 # To the journal. `sender` is the name of the sender's inbox.

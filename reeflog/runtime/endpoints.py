@@ -40,6 +40,7 @@ class EndpointState:
         self.first_kept = 0
         self.is_archive = False
         self.refusal: str | None = None  # Set for good if it is of another cluster.
+        self.given_up = False  # By a one-shot command, which cannot try for ever.
         self.lag_slots = 0
         self.benched: str | None = None
         self.calls = 0
@@ -117,10 +118,11 @@ class Endpoints:
     def __init__(self, endpoints: Sequence[Endpoint], clock: Clock) -> None:
         self.nodes = [EndpointState(endpoint) for endpoint in endpoints]
         self.budget_frees_at: float | None = None  # The soonest that a refused task could go.
+        self.rest_ends_at: float | None = None  # The same, for one that waits out a failure.
         self._clock = clock
 
     def usable(self) -> list[EndpointState]:
-        return [node for node in self.nodes if node.tip is not None]
+        return [node for node in self.nodes if node.tip is not None and not node.given_up]
 
     def best(self, avoid: Collection[str] = ()) -> list[EndpointState]:
         """The healthy ones that are not to be avoided; failing that, whatever there is."""
@@ -141,12 +143,20 @@ class Endpoints:
 
     def admits(self, node: EndpointState, cost: Cost, overdraft_s: float = 0) -> bool:
         now = self._clock.now()
-        if node.rested_at(cost) > now:
+        if node.given_up or self.is_resting(node.rested_at(cost)):
             return False
         ready_at = node.budget.ready_at(cost) - overdraft_s
         if ready_at > now:
             self.budget_frees_at = min(ready_at, self.budget_frees_at or ready_at)
         return ready_at <= now
+
+    def forget_waits(self) -> None:
+        self.budget_frees_at = self.rest_ends_at = None
+
+    def is_resting(self, until: float) -> bool:
+        if resting := until > self._clock.now():
+            self.rest_ends_at = min(until, self.rest_ends_at or until)
+        return resting
 
     def lacking(self, slot: int) -> set[str]:
         return {node.name for node in self.nodes if node.first_kept > slot}

@@ -13,7 +13,6 @@ from reeflog.journal.writer import Writer
 from reeflog.messages import wire
 from reeflog.messages.audit import Listed
 from reeflog.messages.ingest import Notified, Subscriptions
-from reeflog.messages.webhooks import Delivered, Delivery
 from reeflog.messages.wire import Outcome, Result, Role
 from reeflog.runtime.dispatch import Dispatcher, Send, Sent
 from reeflog.runtime.drain import DrainCounter
@@ -37,10 +36,8 @@ class Phase(Enum):
     DRAINING = auto()
 
 
-def _is_receipt(message: wire.Message) -> bool:
-    return isinstance(message, wire.Submit) and all(
-        isinstance(each, Delivered) for each in message.results
-    )
+def _makes_work(message: wire.Message) -> bool:
+    return not isinstance(message, wire.Submit) or any(each.makes_work for each in message.results)
 
 
 def _events_in(submits: list[wire.Submit]) -> int:
@@ -91,13 +88,10 @@ class Engine:
             self._commit(finished, submits)
         # A short step keeps new events quick. Under a flood it grows, or the proof would starve.
         self._commit_owed(chunks=1 + 2 * _events_in(submits) // CHUNK_ROWS)
-        # Receipts come a thousand a second and make no work, so they seldom need the rest.
-        only_receipts = messages and all(map(_is_receipt, messages))
-        if (
-            only_receipts
-            and revision == self.context.revision
-            and self._clock.now() < self._look_at
-        ):
+        is_idle = (
+            messages and revision == self.context.revision and not any(map(_makes_work, messages))
+        )
+        if is_idle and self._clock.now() < self._look_at:
             return
         self._look_at = self._clock.now() + LOOK_S
         self._expire()
@@ -204,7 +198,7 @@ class Engine:
             self._disk = Backoff()
             emit("journal.writable")
         applied = (each for group in groups for each in group)
-        if finished or any(not isinstance(each, Notified | Delivery) for each in applied):
+        if finished or any(each.changes_debts for each in applied):
             context.revision += 1
         context.post.clear()
         for submit, tally in zip(submits, tallies[len(finished) :], strict=False):

@@ -9,7 +9,7 @@ import msgspec
 
 from reeflog.base import urls
 from reeflog.base.clock import BACKOFF_MAX_S, Cadence
-from reeflog.journal import status
+from reeflog.journal import debts, status
 from reeflog.journal.snapshot import (
     Backlog,
     EndpointView,
@@ -29,10 +29,6 @@ from reeflog.runtime.streams import Streams
 EVERY_S = 2
 SAMPLES_KEPT = 30
 STEADY_AFTER_STALLS = 3  # A stream is steady once it has stayed up for this many stall limits.
-
-_FIRST_OWED = """SELECT seq, reason FROM events INDEXED BY events_payload_owed
-                 WHERE payload_state = 'owed' ORDER BY seq LIMIT 1"""
-_FIRST_SUSPECT = "SELECT seq, detail FROM suspects ORDER BY seq LIMIT 1"
 
 
 class Sample(NamedTuple):
@@ -82,8 +78,8 @@ class Monitor:
             streams=self._stream_views(now),
             endpoints=self._endpoint_views(now),
             backlog=self._backlog(counts, now),
-            first_owed=self._oldest(_FIRST_OWED, self._owed, now),
-            first_suspect=self._oldest(_FIRST_SUSPECT, self._suspect, now),
+            first_owed=self._oldest(debts.first_owed(context.db), self._owed, now),
+            first_suspect=self._oldest(debts.first_suspect(context.db), self._suspect, now),
             tip_still_s=self._tip.look([tip], now)[tip],
             proof_lag_s=self._proof_lag.look(provable, counts["complete_through_slot"], now),
             audit_every_s=context.settings.repair_every,
@@ -105,8 +101,9 @@ class Monitor:
             growing_s=self._growing.look([last.owed > first.owed], now).get(True, 0),
         )
 
-    def _oldest(self, query: str, lasting: Lasting[int], now: float) -> Oldest | None:
-        rows = self._context.db.rows(query)
+    def _oldest(
+        self, rows: list[tuple[int, str]], lasting: Lasting[int], now: float
+    ) -> Oldest | None:
         waited_s = lasting.look((seq for seq, _ in rows), now)
         return next((Oldest(seq, waited_s[seq], why) for seq, why in rows), None)
 

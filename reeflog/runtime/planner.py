@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from reeflog.base.clock import Backoff, Clock
 from reeflog.base.settings import Settings
 from reeflog.journal.database import Database
+from reeflog.journal.proof.coverage import LAST_SLOT
 from reeflog.messages.wire import Outcome, Result, Role, Task
 from reeflog.runtime.endpoints import Endpoints, EndpointState
 from reeflog.solana.failures import Failure, Reason
@@ -22,9 +23,9 @@ class Context:
     db: Database
     clock: Clock
     endpoints: Endpoints
-    counts: Counter[str]  # Added to the journal's counters with the next commit.
+    counts: Counter[str] = field(default_factory=Counter)  # Added up with the next commit.
     post: list[Result] = field(default_factory=list)  # Applied in the next commit.
-    revision: int = 0  # Rises with each commit of anything but notifications and deliveries.
+    revision: int = 0  # Rises with each commit that may have changed a debt.
     last_round: bool = False
 
 
@@ -114,7 +115,7 @@ class Attempts:
         self.avoid |= self.last_resort
 
     def is_resting(self, context: Context) -> bool:
-        return context.clock.now() < self.backoff.until
+        return context.endpoints.is_resting(self.backoff.until)
 
     def note(self, context: Context, failure: Failure | None) -> None:
         if failure is None:
@@ -127,7 +128,8 @@ class Attempts:
                 patient = self.backoff.strikes < LAST_RESORT_AT_STRIKES
                 self.avoid = set(self.last_resort if patient else ())
 
-    def choose(self, context: Context, task: Task) -> EndpointState | None:
+    def choose(self, context: Context, task: Task, slot: int = LAST_SLOT) -> EndpointState | None:
+        """Those that have pruned `slot` are avoided too."""
         if self.is_resting(context):
             return None
-        return context.endpoints.choose(task.cost(), self.avoid)
+        return context.endpoints.choose(task.cost(), self.avoid | context.endpoints.lacking(slot))

@@ -34,7 +34,7 @@ class Scheduler:
         self._asked[permit.sender] = (permit, self._context.clock.now() + PERMIT_WAIT_S)
 
     def run(self, discovering: bool) -> None:
-        self._context.endpoints.budget_frees_at = None
+        self._context.endpoints.forget_waits()
         if self._permits_turn:
             self._grant_permits()
         if discovering:

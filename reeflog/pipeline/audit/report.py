@@ -1,18 +1,26 @@
-"""`verify` and `repair`: the audit's walk, over a window and within a budget of pages."""
+"""`verify` and `repair`: the audit's walks, over a window and within a budget of pages."""
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from reeflog.base.errors import Refused
 from reeflog.base.settings import Settings
-from reeflog.journal import debts, status
+from reeflog.journal import status
 from reeflog.journal.events import recent
 from reeflog.journal.proof import coverage
-from reeflog.journal.proof.coverage import Span
-from reeflog.messages.audit import TIP_MARGIN_SLOTS, Listed, Order, Ordered, Walk
+from reeflog.messages.audit import TIP_MARGIN_SLOTS, Entry, Listed, Walk
 from reeflog.messages.ingest import same_err
-from reeflog.pipeline.session import Session
+from reeflog.messages.wire import Outcome, Result
+from reeflog.pipeline.audit.plan import OrderPlanner
+from reeflog.pipeline.audit.walks import AuditPlanner, Walking, Walks
+from reeflog.pipeline.audit.work import JOBS
+from reeflog.pipeline.once import Once
+from reeflog.runtime.planner import Planner
 from reeflog.solana.failures import RpcError
 
 SAMPLE_SIZE = 20
@@ -28,71 +36,96 @@ class Window(NamedTuple):
     anchor_tries: int = 20
 
 
-Scan = Callable[[str, Settings, Window, Progress | None], dict[str, Any]]
+class ScanReport(msgspec.Struct):
+    complete: bool = False
+    error: str | None = None
+    truncated: bool = False
+    pages: int = 0
+    anchor: dict[str, str | int] | None = None
+    anchor_error: str | None = None
+    scanned_signatures: int = 0
+    first_slot: int | None = None
+    last_slot: int | None = None
+    missing_sample: list[str] = []
+
+
+class VerifyReport(ScanReport):
+    program: str | None = None
+    since_slot: int | None = None
+    missing_count: int = 0
+    journal_events: int = 0
+
+
+class RepairReport(ScanReport):
+    found_missing: int = 0
+    filled: int = 0
 
 
 class _Unfinished(Exception):
     pass
 
 
-def verify(
-    db_path: str, settings: Settings, window: Window, progress: Progress | None = None
-) -> dict[str, Any]:
-    with Session(db_path, settings, "verify") as session:
-        scanner = _Scanner(session, window, progress, repairing=False)
-        return {
-            **scanner.run(),
-            "program": settings.program or session.db.fact("program"),
-            "missing_count": len(scanner.missing),
-            "journal_events": status.counts(session.db)["events"],
-        }
+def verify(settings: Settings, window: Window, progress: Progress | None = None) -> VerifyReport:
+    with Once(settings, "verify", writes=False) as once:
+        program = settings.program or once.db.fact("program")
+        report = VerifyReport(program=program, since_slot=window.since_slot)
+        scan = _Scan(once, window, report, progress)
+        scan.run()
+        report.missing_count = len(scan.missing)
+        report.journal_events = status.counts(once.db)["events"]
+    return report
 
 
-def repair(
-    db_path: str, settings: Settings, window: Window, progress: Progress | None = None
-) -> dict[str, Any]:
-    with Session(db_path, settings, "repair") as session:
-        scanner = _Scanner(session, window, progress, repairing=True)
-        found = scanner.run()
-        unfilled = len(scanner.missing) - scanner.filled
-        if found["complete"] and unfilled:
-            found["complete"] = False
-            found["error"] = f"{unfilled} contradict a standing event; run `reeflog reorg check`"
-        return {**found, "found_missing": len(scanner.missing), "filled": scanner.filled}
+def repair(settings: Settings, window: Window, progress: Progress | None = None) -> RepairReport:
+    with Once(settings, "repair") as once:
+        report = RepairReport()
+        scan = _Scan(once, window, report, progress)
+        scan.run(OrderPlanner(once.context))
+        unfilled = sum(map(scan.lacks, scan.missing.values()))
+    report.found_missing, report.filled = len(scan.missing), len(scan.missing) - unfilled
+    if report.complete and unfilled:
+        report.complete = False
+        report.error = f"{unfilled} contradict a standing event; run `reeflog reorg check`"
+    return report
 
 
-class _Scanner:
+class _Scan:
+    """It plans one walk for each address, whatever is proven, and fills in the report."""
+
     def __init__(
-        self, session: Session, window: Window, progress: Progress | None, repairing: bool
+        self, once: Once, window: Window, report: ScanReport, progress: Progress | None
     ) -> None:
-        self.missing: dict[str, None] = {}  # An ordered set: two addresses may list one signature.
-        self.filled = 0
-        self._session = session
+        self.missing: dict[str, Entry] = {}  # By signature, which two addresses may list.
+        self._once = once
         self._window = window
+        self._report = report
         self._progress = progress or (lambda done, total: None)
-        self._repairing = repairing
-        self._report: dict[str, Any] = {
-            "error": None,
-            "truncated": False,
-            "pages": 0,
-            "anchor": None,
-            "anchor_error": None,
-            "scanned_signatures": 0,
-            "first_slot": None,
-            "last_slot": None,
-        }
+        self._pages: Counter[str] = Counter()
+        self._slots_done = self._slots = 0
 
-    def run(self) -> dict[str, Any]:
+    def run(self, *others: Planner) -> None:
+        once, report, walks = self._once, self._report, Walks(self._once.context)
         try:
-            self._scan()
+            for walk in self._plan():
+                self._require_a_page(walk)
+                walks.start(Walking(walk, "history"))
+                self._slots += walk.top - walk.floor + 1
+            planners = [AuditPlanner(once.context, walks, "history"), *others]
+            for done in once.run(planners, JOBS, before_commit=self._compare):
+                if isinstance(done.planned.task, Walk):
+                    self._count(done.planned.task, done.outcome)
+            assert self._slots_done == self._slots, (self._slots_done, self._slots)
+            report.complete = True
         except (RpcError, _Unfinished) as error:
-            self._report["error"] = str(error)
-        sample = list(islice(self.missing, SAMPLE_SIZE))
-        return {**self._report, "complete": self._report["error"] is None, "missing_sample": sample}
+            report.error = str(error)
+        report.missing_sample = list(islice(self.missing, SAMPLE_SIZE))
 
-    def _scan(self) -> None:
-        session, window = self._session, self._window
-        since, anchor = window.since_slot, window.anchor_slot
+    def lacks(self, entry: Entry) -> bool:
+        held = recent.at(self._once.db, entry.slot, entry.signature)
+        return not (held and same_err(held.err, entry.err))
+
+    def _plan(self) -> list[Walk]:
+        since, anchor = self._window.since_slot, self._window.anchor_slot
         if since is not None and isinstance(anchor, int) and since > anchor:
             raise Refused(f"--since-slot {since} is above --anchor-slot {anchor}; swap them")
         floors = self._floors()
@@ -105,36 +138,20 @@ class _Scanner:
             raise _Unfinished(
                 f"--anchor-slot {anchor} is below slot {floor}, the bottom of the window; raise it"
             )
-        if self._repairing:
-            session.commit(session.probed())
         if floor > tip + TIP_MARGIN_SLOTS:  # A new journal's origin is just past the tip.
             raise _Unfinished(f"the origin, slot {floor}, is not finalized yet; the tip is {tip}")
-        self._report.update(first_slot=floor, last_slot=top)
-        spans = {address: Span(floor, top) for address, floor in floors.items() if floor <= top}
-        done, total = 0, sum(top - span.first + 1 for span in spans.values())
-        for address, span in spans.items():
-            walk = Walk(
-                address,
-                *span,
-                tip,
-                seek=None if anchor is None else top + 1,
-                seeks_left=window.anchor_tries,
-                again=True,
-                at_once=True,
-            )
-            self._walk(walk, done, total)
-            done += top - span.first + 1
-        while self._repairing and (slots := debts.unordered(session.db)):
-            ordered = session.run(Order(slots[0])).result
-            assert isinstance(ordered, Ordered)
-            session.commit(ordered)
+        self._report.first_slot, self._report.last_slot = floor, top
+        first = Walk("", floor, top, tip, again=True, at_once=True)
+        if anchor is not None:
+            first = replace(first, seek=top + 1, seeks_left=self._window.anchor_tries)
+        return [replace(first, address=a, floor=low) for a, low in floors.items() if low <= top]
 
     def _floors(self) -> dict[str, int]:
-        db, since = self._session.db, self._window.since_slot
+        db, since = self._once.db, self._window.since_slot
         floors = coverage.floors(db)
         if not floors:
             raise _Unfinished(f"{db.path} was never started, so it has no origin; `reeflog start`")
-        only = self._session.settings.program
+        only = self._once.context.settings.program
         return {
             address: floor if since is None else max(since, coverage.first_kept_slot(db))
             for address, floor in floors.items()
@@ -142,8 +159,8 @@ class _Scanner:
         }
 
     def _tip(self) -> int:
-        known = self._session.db.fact("finalized_slot") or 0
-        tip = self._session.probed().finalized_slot
+        known = self._once.db.fact("finalized_slot") or 0
+        tip = self._once.connect()
         anchor = self._window.anchor_slot
         needed = min(known, anchor) if isinstance(anchor, int) else known
         if tip + TIP_MARGIN_SLOTS < needed:
@@ -155,52 +172,38 @@ class _Scanner:
         if anchor is None:
             return tip
         if anchor == "ceiling":
-            counts = status.counts(self._session.db)
+            counts = status.counts(self._once.db)
             return min(max(counts["max_slot"] or 0, counts["complete_through_slot"]), tip)
         if anchor > tip:
-            self._report["anchor_error"] = f"slot {anchor} is not finalized; the tip is {tip}"
-            raise _Unfinished(self._report["anchor_error"])
+            self._report.anchor_error = f"slot {anchor} is not finalized; the tip is {tip}"
+            raise _Unfinished(self._report.anchor_error)
         return anchor
 
-    def _walk(self, first: Walk, done: int, total: int) -> None:
-        report, pages_left = self._report, self._window.pages
-        walk: Walk | None = first
-        while walk:
-            if pages_left == 0:
-                report["truncated"] = True
-                raise _Unfinished(
-                    f"{self._window.pages} pages did not reach slot {walk.floor}; raise --pages, "
-                    f"or go on with --anchor-slot {walk.top}"
-                )
-            try:
-                outcome = self._session.run(walk)
-            except RpcError as error:
-                if walk.seek is not None:
-                    report["anchor_error"] = str(error)
-                raise
-            if walk.seek is None:
-                pages_left -= 1
-                report["pages"] += 1
-            elif first.seek and outcome.rest and outcome.rest.before and not report["anchor"]:
-                report["anchor"] = {"signature": outcome.rest.before, "slot": first.top}
-            if isinstance(outcome.result, Listed):
-                self._take(outcome.result)
-                self._progress(done + first.top - outcome.result.first_slot + 1, total)
-            walk = outcome.rest
+    def _compare(self, result: Result) -> None:
+        if isinstance(result, Listed):
+            self._report.scanned_signatures += len(result.entries)
+            with self._once.db:
+                self.missing |= {e.signature: e for e in filter(self.lacks, result.entries)}
+            self._slots_done += result.last_slot - result.first_slot + 1
+            self._progress(self._slots_done, self._slots)
 
-    def _take(self, listed: Listed) -> None:
-        self._report["scanned_signatures"] += len(listed.entries)
-        missing = self._lacking(listed)
-        self.missing.update(dict.fromkeys(sorted(missing)))
-        if self._repairing:
-            self._session.commit(listed)
-            self.filled += len(missing - self._lacking(listed)) if missing else 0
+    def _count(self, walk: Walk, outcome: Outcome) -> None:
+        report, rest = self._report, outcome.rest
+        if walk.seek is not None:
+            report.anchor_error = str(outcome.failure) if outcome.failure else None
+        elif outcome.failure is None:
+            report.pages += 1
+            self._pages[walk.address] += 1
+        if isinstance(rest, Walk):
+            anchored = self._window.anchor_slot is not None and walk.seek is not None
+            if anchored and rest.before and not report.anchor:
+                report.anchor = {"signature": rest.before, "slot": walk.top}
+            self._require_a_page(rest)
 
-    def _lacking(self, listed: Listed) -> set[str]:
-        with self._session.db:
-            return {
-                entry.signature
-                for entry in listed.entries
-                if not (held := recent.at(self._session.db, entry.slot, entry.signature))
-                or not same_err(held.err, entry.err)
-            }
+    def _require_a_page(self, walk: Walk) -> None:
+        if self._pages[walk.address] >= self._window.pages:
+            self._report.truncated = True
+            raise _Unfinished(
+                f"{self._window.pages} pages did not reach slot {walk.floor}; raise --pages, "
+                f"or go on with --anchor-slot {walk.top}"
+            )

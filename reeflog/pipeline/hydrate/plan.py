@@ -10,6 +10,7 @@ from reeflog.journal.proof import gaps
 from reeflog.journal.proof.coverage import LAST_SLOT, Span
 from reeflog.messages.hydrate import (
     Enrich,
+    Enriched,
     Enrichment,
     Fetched,
     Hydrate,
@@ -133,8 +134,12 @@ class EnrichPlanner(Planner):
     role = Role.HYDRATOR
     background = True
 
-    def __init__(self, context: Context, what: Enrichment) -> None:
+    def __init__(
+        self, context: Context, what: Enrichment, per_call: int, limit: int = debts.FOREVER
+    ) -> None:
         super().__init__(context)
+        self._per_call = per_call
+        self._left = limit  # Events that it may yet fetch for.
         self._what: Enrichment = what
         self._cadence = Cadence(context.clock, POOL_FOR_S)
         self._attempts = Attempts()
@@ -142,13 +147,14 @@ class EnrichPlanner(Planner):
         self._tasks_out = 0
 
     def next_task(self) -> PlannedTask | None:
-        context, per_call = self.context, self.context.settings.accounts_batch
+        context, per_call = self.context, self._per_call
         if self._tasks_out >= ENRICH_TASKS_MAX or self._attempts.is_resting(context):
             return None
         node = context.endpoints.choose({"getMultipleAccounts": 1}, self._attempts.avoid)
         if node is None or not (self._cadence.fires() or context.last_round):
             return None
-        owed = debts.enrichments(context.db, self._what, ENRICH_EVENTS_MAX, but=self._claimed)
+        most = min(ENRICH_EVENTS_MAX, self._left)
+        owed = debts.enrichments(context.db, self._what, most, but=self._claimed)
         if not owed:
             self._attempts.avoid.clear()
             return None
@@ -163,6 +169,8 @@ class EnrichPlanner(Planner):
     def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
         self._claimed.difference_update(event.seq for event in planned.subject)
         self._tasks_out -= 1
+        if isinstance(outcome.result, Enriched):
+            self._left -= len(outcome.result.packed_by_seq)
         self._attempts.note(self.context, outcome.failure)
         if outcome.failure is None:
             self._attempts.avoid.clear()
@@ -211,5 +219,5 @@ def planners(context: Context) -> list[Planner]:
             for owed, background, on in fetching
             if on
         ),
-        *(EnrichPlanner(context, what) for what, on in enriching if on),
+        *(EnrichPlanner(context, what, settings.accounts_batch) for what, on in enriching if on),
     ]

@@ -54,8 +54,9 @@ class ReviewPlanner(Planner):
 
     role = Role.REORG_CHECKER
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, first_pass: list[Claim] | None = None) -> None:
         super().__init__(context)
+        self._first_pass = first_pass
         self._cadence = Cadence(context.clock, context.settings.reorg_every)
         self._attempts = Attempts()
         self._queue: list[Claim] = []
@@ -80,7 +81,7 @@ class ReviewPlanner(Planner):
         if self._in_flight or not self._queue:
             return None
         claims = self._queue[:STATUSES_MAX]
-        node = self._attempts.choose(self.context, Review(claims, 0))
+        node = self._attempts.choose(self.context, Review(claims, 0), min(c.slot for c in claims))
         if node is None:
             return None
         self._in_flight = True
@@ -110,7 +111,8 @@ class ReviewPlanner(Planner):
         first_slot = min(tip, self._tip_at_last_pass) - settings.reorg_lookback
         self._tip_at_last_pass = tip
         self._attempts = Attempts()
-        self._queue = debts.newest_sealed(self.context.db, first_slot, settings.reorg_limit)
+        newest = debts.newest_sealed(self.context.db, first_slot, settings.reorg_limit)
+        self._queue, self._first_pass = self._first_pass or newest, None
         self.context.counts["reorg_passes"] += 1
         if self._queue:
             emit("task.discovered", task=Review.kind, count=len(self._queue))

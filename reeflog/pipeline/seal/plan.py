@@ -7,7 +7,7 @@ from reeflog.messages.seal import STATUSES_MAX, Claim, Seal
 from reeflog.messages.wire import Outcome, Role
 from reeflog.runtime.planner import Attempts, Context, PlannedTask, Planner
 
-LOOKUPS_PER_BATCH = 4  # The reorg-checker looks up the rest.
+LOOKUPS_PER_BATCH = 4  # The reorg-checker looks up the rest, unless this is the last round.
 
 
 class SealPlanner(Planner):
@@ -20,6 +20,7 @@ class SealPlanner(Planner):
         self._batch: list[Claim] = []
         self._in_flight = False
         self._through_seq = 0
+        self._after = (-1, 0)  # The slot and seq of the last event read.
         self._seq_at_last_pass = context.db.counter("seq")
 
     def tick(self) -> None:
@@ -30,14 +31,16 @@ class SealPlanner(Planner):
         self._seq_at_last_pass = newest
         self._attempts = Attempts()
         self.context.counts["seal_passes"] += 1
-        self._read_batch(after=(-1, 0))
+        self._after = (-1, 0)
+        self._read_batch()
         if self._batch:
             emit("task.discovered", task=Seal.kind, count=len(self._batch))
 
     def next_task(self) -> PlannedTask | None:
         if self._in_flight or not self._batch:
             return None
-        node = self._attempts.choose(self.context, Seal(self._batch, LOOKUPS_PER_BATCH))
+        task = Seal(self._batch, LOOKUPS_PER_BATCH)
+        node = self._attempts.choose(self.context, task, self._batch[0].slot)
         if node is None:
             return None
         self._in_flight = True
@@ -46,14 +49,18 @@ class SealPlanner(Planner):
     def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
         self._in_flight = False
         self._attempts.note(self.context, outcome.failure)
-        if outcome.result:
-            self._read_batch(after=(self._batch[-1].slot, self._batch[-1].seq))
+        if isinstance(outcome.rest, Seal) and self.context.last_round:
+            self._batch = outcome.rest.claims
+        elif outcome.result:
+            self._read_batch()
 
     def hurry(self) -> None:
         self._cadence.hurry()
 
-    def _read_batch(self, after: tuple[int, int]) -> None:
-        self._batch = debts.unsealed(self.context.db, after, self._through_seq, STATUSES_MAX)
+    def _read_batch(self) -> None:
+        self._batch = debts.unsealed(self.context.db, self._after, self._through_seq, STATUSES_MAX)
+        if self._batch:
+            self._after = (self._batch[-1].slot, self._batch[-1].seq)
 
 
 def planners(context: Context) -> list[Planner]:

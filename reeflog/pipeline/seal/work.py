@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from reeflog.messages.ingest import same_err
 from reeflog.messages.seal import Checked, Claim, Seal
 from reeflog.messages.wire import Outcome
@@ -27,14 +29,16 @@ def seal(task: Seal, rpc: Rpc) -> Outcome:
     node_slot, statuses = rpc.statuses([claim.signature for claim in task.claims])
     checked = Checked([], [], [], [], [])
     lookups_left = task.lookups
-    failure = None
+    failure, left = None, []
     for claim, status in zip(task.claims, statuses, strict=True):
         reading: str = read_status(claim, status, node_slot)
         if reading == "unknown" and claim.slot < task.first_kept:
             reading = "undecided"
         elif reading == "unknown":
             reading = "doubted"
-            if lookups_left and not claim.sealed and failure is None:
+            if not claim.sealed and (failure or not lookups_left):
+                left.append(claim)
+            elif not claim.sealed:
                 lookups_left -= 1
                 try:
                     found = rpc.transaction(claim.signature, "confirmed")
@@ -43,7 +47,7 @@ def seal(task: Seal, rpc: Rpc) -> Outcome:
                 else:
                     reading = "denied" if found is None else "doubted"
         getattr(checked, reading).append(claim.seq)
-    return Outcome(checked, failure)
+    return Outcome(checked, failure, replace(task, claims=left) if left else None)
 
 
 JOBS: Jobs = {Seal: seal}
