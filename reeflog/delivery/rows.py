@@ -7,75 +7,16 @@ from typing import Any
 
 import msgspec
 
+from reeflog.solana.envelope import Envelope
+
 
 class _Row(msgspec.Struct, frozen=True):
     pass
 
 
-class Account(_Row, frozen=True):
-    index: int
-    address: str
-    signer: bool
-    writable: bool
-    source: str
+class EnrichedEnvelope(Envelope, frozen=True):
+    """With the two keys that the journal stores apart, since they are fetched later."""
 
-
-class Instruction(_Row, frozen=True):
-    program_id: str | None
-    accounts: list[str | None] | None
-    data: str | None  # base58
-    outer: int
-    inner: bool
-    inner_index: int | None = None
-    stack_height: int | None = None
-
-
-class LamportChange(_Row, frozen=True):
-    index: int
-    address: str | None
-    before: int
-    after: int
-    delta: int
-    owner_program: str | None = None
-
-
-class TokenChange(_Row, frozen=True):
-    index: int
-    address: str | None
-    mint: str
-    owner: str | None
-    before: str | None  # Decimal text, as are the next two.
-    after: str | None
-    delta: str | None
-    token_program: str | None
-
-
-class TokenState(_Row, frozen=True):
-    index: int
-    address: str | None
-    mint: str
-    authority: str | None
-    token_program: str | None
-    source: str
-
-
-class Envelope(_Row, frozen=True):
-    version: int | str | None
-    slot: int
-    block_time: int | None
-    fee: int
-    err: Any
-    program_id: str | None
-    accounts: list[Account] | None
-    accounts_total: int
-    accounts_static: int
-    accounts_loaded: int
-    accounts_flags_source: str
-    instructions: list[Instruction]
-    inner_known: bool
-    lamport_changes: list[LamportChange] | None
-    token_changes: list[TokenChange] | None
-    token_state: list[TokenState] | None
     account_owners: dict[str, Any] | None = None
     account_data: dict[str, Any] | None = None
 
@@ -94,7 +35,7 @@ class Event(_Row, frozen=True):
     logs: list[str] | None = None
     logs_truncated: bool = False
     payload_state: str | None = None
-    accounts: Envelope | None = None
+    accounts: EnrichedEnvelope | None = None
     account_state: str | None = None
     # On the settled channel only.
     position: int | None = None

@@ -2,12 +2,14 @@
 
 Fields are declared in sorted order, so the JSON has sorted keys without being sorted. What a reply
 leaves out or contradicts becomes null; nothing here guesses, and nothing raises.
+
+The Python client decodes into these same types. States are plain strings, so that a later
+journal's envelopes still decode.
 """
 
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
-from msgspec import UNSET, UnsetType
 
 from reeflog.solana.transaction import (
     Header,
@@ -20,43 +22,44 @@ from reeflog.solana.transaction import (
 
 U64_DIGITS_MAX = 20
 
-Source = Literal["static", "lookup_writable", "lookup_readonly"]
-FlagsSource = Literal["stated", "header", "unavailable"]
-
 # Keys by index. Unlike a list, it has no answer for a negative index.
 _Keys = dict[int | None, str]
 
 
-class Account(msgspec.Struct, gc=False):
+class _Part(msgspec.Struct, frozen=True, gc=False):
+    pass
+
+
+class Account(_Part, frozen=True):
     address: str
     index: int
     signer: bool
-    source: Source
+    source: str  # "static", "lookup_writable" or "lookup_readonly".
     writable: bool
 
 
-class Instruction(msgspec.Struct, gc=False):
+class Instruction(_Part, frozen=True, kw_only=True, omit_defaults=True):
     accounts: list[str | None] | None
-    data: str | None
+    data: str | None  # base58
     inner: bool
-    inner_index: int | UnsetType
+    inner_index: int | None = None
     outer: int
     program_id: str | None
     stack_height: int | None
 
 
-class LamportChange(msgspec.Struct, gc=False):
+class LamportChange(_Part, frozen=True, omit_defaults=True):
     address: str | None
     after: int
     before: int
     delta: int
     index: int
-    owner_program: str | UnsetType
+    owner_program: str | None = None
 
 
-class TokenChange(msgspec.Struct, gc=False):
+class TokenChange(_Part, frozen=True):
     address: str | None
-    after: str | None
+    after: str | None  # Decimal text, as are `before` and `delta`.
     before: str | None
     delta: str | None
     index: int
@@ -65,18 +68,18 @@ class TokenChange(msgspec.Struct, gc=False):
     token_program: str | None
 
 
-class TokenState(msgspec.Struct, gc=False):
+class TokenState(_Part, frozen=True):
     address: str | None
     authority: str | None
     index: int
     mint: str
-    source: Literal["tx-time"]
+    source: str  # Always "tx-time".
     token_program: str | None
 
 
-class Envelope(msgspec.Struct, gc=False):
+class Envelope(_Part, frozen=True):
     accounts: list[Account] | None
-    accounts_flags_source: FlagsSource
+    accounts_flags_source: str  # "stated", "header" or "unavailable".
     accounts_loaded: int
     accounts_static: int
     accounts_total: int
@@ -125,7 +128,7 @@ def build_envelope(transaction: Transaction) -> Envelope | None:
 
 def _accounts(
     message: Message, meta: Meta, addresses: list[str]
-) -> tuple[FlagsSource, list[Account] | None, int]:
+) -> tuple[str, list[Account] | None, int]:
     """Where the flags come from, the accounts, and how many of them are static."""
     listed = message.account_keys
     stated = [key for key in listed if isinstance(key, StatedKey)]
@@ -146,13 +149,13 @@ def _accounts(
 
 
 def _stated_account(index: int, key: StatedKey) -> Account:
-    source: Source = "static"
+    source = "static"
     if key.source == "lookupTable":
         source = "lookup_writable" if key.writable else "lookup_readonly"
     return Account(key.pubkey, index, key.signer, source, key.writable)
 
 
-def _header_flags(header: Header | None, static: int) -> list[tuple[bool, Source, bool]] | None:
+def _header_flags(header: Header | None, static: int) -> list[tuple[bool, str, bool]] | None:
     """Signer, source and writable for each static key; None unless the header fits the keys."""
     if header is None:
         return None
@@ -163,7 +166,7 @@ def _header_flags(header: Header | None, static: int) -> list[tuple[bool, Source
         (False, True, static - signers - header.num_readonly_unsigned_accounts),
         (False, False, header.num_readonly_unsigned_accounts),
     )
-    flags: list[tuple[bool, Source, bool]] = []
+    flags: list[tuple[bool, str, bool]] = []
     for signer, writable, count in runs:
         if not 0 <= count <= static:
             return None
@@ -172,21 +175,21 @@ def _header_flags(header: Header | None, static: int) -> list[tuple[bool, Source
 
 
 def _instructions(message: Message, meta: Meta, keys: _Keys) -> list[Instruction]:
-    placed: list[tuple[int, int | UnsetType, Any]]
-    placed = [(outer, UNSET, each) for outer, each in enumerate(message.instructions)]
+    placed: list[tuple[int, int | None, Any]]
+    placed = [(outer, None, each) for outer, each in enumerate(message.instructions)]
     for group in meta.inner_instructions or ():
         placed += [(group.index, index, each) for index, each in enumerate(group.instructions)]
     return [
         Instruction(
-            None
+            accounts=None
             if each.accounts is None
             else [key if type(key) is str else keys.get(key) for key in each.accounts],
-            each.data,
-            inner_index is not UNSET,
-            inner_index,
-            outer,
-            each.program_id or keys.get(each.program_id_index),
-            each.stack_height if inner_index is not UNSET else 1,
+            data=each.data,
+            inner=inner_index is not None,
+            inner_index=inner_index,
+            outer=outer,
+            program_id=each.program_id or keys.get(each.program_id_index),
+            stack_height=1 if inner_index is None else each.stack_height,
         )
         for outer, inner_index, each in placed
     ]
@@ -196,14 +199,12 @@ def _lamport_changes(meta: Meta, keys: _Keys) -> list[LamportChange] | None:
     if len(meta.pre_balances) != len(meta.post_balances):
         return None
     programs = {
-        balance.account_index: balance.program_id
+        balance.account_index: balance.program_id or None
         for side in (meta.pre_token_balances, meta.post_token_balances)
         for balance in side or ()
     }
     return [
-        LamportChange(
-            keys.get(index), after, before, after - before, index, programs.get(index) or UNSET
-        )
+        LamportChange(keys.get(index), after, before, after - before, index, programs.get(index))
         for index, (before, after) in enumerate(
             zip(meta.pre_balances, meta.post_balances, strict=True)
         )
