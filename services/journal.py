@@ -5,6 +5,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from reeflog.base.clock import Clock
+from reeflog.base.crashes import crash_of
+from reeflog.base.errors import ReeflogError
 from reeflog.base.eventlog import emit
 from reeflog.base.settings import Settings
 from reeflog.base.signals import Signals
@@ -44,7 +46,13 @@ def run(settings: Settings, stop_at: float) -> None:
             emit("daemon.listening", address=address)
         custom_log = str(Path(log).absolute()) if settings.event_log else None
         engine.context.post.append(Note("event_log", custom_log))
-        _loop(engine, sockets, signals, stop_at)
+        try:
+            _loop(engine, sockets, signals, stop_at)
+        except ReeflogError:
+            raise
+        except Exception as error:
+            crash_of(error, settings.endpoints).announce(JOURNAL)
+            raise
 
 
 def _loop(engine: Engine, sockets: Sockets, signals: Signals, stop_at: float) -> None:

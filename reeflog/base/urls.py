@@ -64,14 +64,14 @@ def socket_for(rpc_url: str) -> str:
     ).geturl()
 
 
-def scrub(text: str, urls: Iterable[str], token: str | None = None) -> str:
-    """Take the secrets of these URLs, and a token, out of what a server or a library said."""
-    found = {token} if token else set()
+def scrub(text: str, urls: Iterable[str], *secrets: str | None) -> str:
+    """Take the secrets of these URLs, and any others, out of what a server or a library said."""
+    found = set(filter(None, secrets))
     for url in urls:
         text = text.replace(url, redact(url))
         found |= _secrets_in(url)
     for secret in sorted(found, key=len, reverse=True):  # One may be a part of another.
-        text = text.replace(secret, "...")
+        text = re.sub(re.escape(secret), "...", text, flags=re.IGNORECASE)
     return text
 
 

@@ -4,7 +4,6 @@ import importlib
 import logging
 import sys
 import time
-import traceback
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -13,6 +12,7 @@ from typing import Any
 import click
 
 from reeflog.base import eventlog
+from reeflog.base.crashes import crash_of
 from reeflog.base.errors import ReeflogError
 from reeflog.base.settings import Settings, load_settings, require_transports
 from reeflog.base.signals import Signals
@@ -100,8 +100,8 @@ def service(name: str, child: bool, **flags: Any) -> None:
             module.run(settings)
     except ReeflogError:
         raise
-    except Exception:
-        traceback.print_exc()
+    except Exception as error:
+        print(crash_of(error, settings.endpoints).traceback, file=sys.stderr)
         sys.exit(CRASHED)  # Not 1, which the launcher takes for a refusal.
 
 

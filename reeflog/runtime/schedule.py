@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from reeflog.base import urls
-from reeflog.base.eventlog import emit
+from reeflog.base.crashes import crash_of
 from reeflog.messages.wire import AskPermit, Permit
 from reeflog.runtime.dispatch import Dispatcher, Send
 from reeflog.runtime.planner import Context, Planner
@@ -86,6 +86,6 @@ class Scheduler:
         try:
             return discover()
         except Exception as error:
-            emit("loop.crashed", loop=type(planner).__name__, error=repr(error))
+            crash_of(error, self._context.settings.endpoints).announce(type(planner).__name__)
             self._resting_until[planner] = now + CRASH_REST_S
             return None

@@ -13,10 +13,12 @@ from typing import Self
 
 import msgspec
 import zmq
+from msgspec.structs import replace
 
+from reeflog.base.clock import Cadence, Clock
 from reeflog.base.errors import Refused
 from reeflog.base.eventlog import emit
-from reeflog.messages.wire import Message, decode, encode
+from reeflog.messages.wire import Heartbeat, Message, decode, encode
 
 JOURNAL = "journal"
 HEARTBEAT_S = 1.0
@@ -53,30 +55,41 @@ class Sockets:
         self._outboxes: dict[str, zmq.Socket[bytes]] = {}
         self._used_at: dict[str, float] = {}
         self._sending = threading.Lock()
+        self._dropped = 0
+        self._upkeep = Cadence(Clock(), HEARTBEAT_S)
 
     def send(self, to: str, message: Message) -> None:
         """Never blocks. A message that finds the queue full is lost, as any message may be."""
-        data = encode(message)
         with self._sending:
+            carried = 0
+            if isinstance(message, Heartbeat):  # Only the journal can write to the event log.
+                carried, self._dropped = self._dropped, 0
+                message = replace(message, dropped=carried)
             outbox = self._outboxes.get(to) or self._connect(to)
             self._used_at[to] = time.monotonic()
             try:
-                outbox.send(data, zmq.DONTWAIT)
+                outbox.send(encode(message), zmq.DONTWAIT)
             except zmq.Again:
-                return
+                self._dropped += carried + 1
 
     def receive(self, timeout_s: float) -> list[Message]:
         """Wait for one message, and take those behind it too: this is what groups commits."""
+        if self._upkeep.fires():
+            self._announce_dropped()
         messages: list[Message] = []
         if not self._inbox.poll(round(timeout_s * 1000)):
             return messages
         while len(messages) < RECEIVE_MESSAGES_MAX:
             try:
-                messages.append(decode(self._inbox.recv(zmq.DONTWAIT)))
+                message = decode(self._inbox.recv(zmq.DONTWAIT))
             except zmq.Again:
                 break
             except msgspec.DecodeError as error:  # From a process of another release.
-                emit("message.dropped", error=str(error))
+                self._note_unreadable(error)
+                continue
+            if isinstance(message, Heartbeat) and message.dropped:
+                emit("message.dropped", process=message.sender, count=message.dropped)
+            messages.append(message)
         return messages
 
     def fileno(self) -> int:
@@ -110,6 +123,18 @@ class Sockets:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _note_unreadable(self, error: msgspec.DecodeError) -> None:
+        if self.name == JOURNAL:
+            emit("message.dropped", process=JOURNAL, count=1, error=str(error))
+        else:
+            with self._sending:
+                self._dropped += 1
+
+    def _announce_dropped(self) -> None:
+        if self.name == JOURNAL and self._dropped:
+            emit("message.dropped", process=JOURNAL, count=self._dropped)
+            self._dropped = 0
 
     def _connect(self, to: str) -> zmq.Socket[bytes]:
         for name, used_at in list(self._used_at.items()):

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from reeflog.base.crashes import crash_of
 from reeflog.base.signals import Signals
 from reeflog.messages.base import Cost
 from reeflog.messages.wire import Assignment, Goodbye, Heartbeat, Outcome, Role, TaskDone
@@ -66,13 +67,14 @@ class _Desk:
                 self._sockets.send(JOURNAL, beat)
 
     def work(self, assignment: Assignment) -> None:
+        crash = None
         try:
             outcome, calls = self._perform(assignment)
         except Exception as error:
-            # The error's own words might quote a URL, so only its kind and place are given.
+            crash = crash_of(error, assignment.endpoints)
             place = traceback.extract_tb(error.__traceback__)[-1]
             detail = f"{type(error).__name__} in {place.name}, line {place.lineno}"
             outcome, calls = Outcome(failure=Failure(Reason.UNKNOWN, detail)), {}
         with self._lock:
-            self._sockets.send(JOURNAL, TaskDone(assignment.token, outcome, calls))
+            self._sockets.send(JOURNAL, TaskDone(assignment.token, outcome, calls, crash))
             self.held.discard(assignment.token)

@@ -1,43 +1,56 @@
-"""Reading a gRPC stream a little ahead of its consumer.
+"""Reading a blocking gRPC stream in a thread, a little ahead of its consumer.
 
-grpcio hands over one message for each turn of the loop, by way of another thread. Messages that
-are then handled in one run cost a quarter less, and share a commit.
+Messages that are handled in one run cost less, and share a commit.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable
+import threading
+from collections.abc import AsyncGenerator, Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 GATHER_S = 0.01
 BURST_BYTES = 2**20  # Past this, reading waits, and the server's flow control takes over.
 
 
-async def in_bursts(source: AsyncIterable[bytes]) -> AsyncGenerator[bytes]:
-    """The same messages, and after them the same error, if any."""
+async def in_bursts(source: Iterable[bytes]) -> AsyncGenerator[bytes]:
+    """The same messages, and after them the same error, if any.
+
+    The caller must end the source afterwards, or the thread waits on it for ever.
+    """
+    loop = asyncio.get_running_loop()
     burst: list[bytes] = []
-    arrived, taken = asyncio.Event(), asyncio.Event()
+    size, closed = 0, False
+    arrived, taken = asyncio.Event(), threading.Condition()
 
-    async def read() -> None:
-        size = 0
-        async for message in source:
-            size = size + len(message) if burst else len(message)
-            burst.append(message)
-            arrived.set()
-            if size >= BURST_BYTES:
-                taken.clear()
-                await taken.wait()
+    def read() -> None:
+        nonlocal size
+        for message in source:
+            with taken:
+                if closed:
+                    return
+                if not burst:
+                    loop.call_soon_threadsafe(arrived.set)
+                burst.append(message)
+                size += len(message)
+                taken.wait_for(lambda: closed or size < BURST_BYTES)
 
-    reader = asyncio.create_task(read())
+    thread = ThreadPoolExecutor(1)
+    reader = loop.run_in_executor(thread, read)
     reader.add_done_callback(lambda _: arrived.set())
     try:
-        while burst or not reader.done():
+        while not reader.done() or burst:
             await arrived.wait()
             await asyncio.sleep(GATHER_S)
-            gathered, burst = burst, []
-            arrived.clear()
-            taken.set()
+            with taken:
+                gathered, burst, size = burst, [], 0
+                arrived.clear()
+                taken.notify()
             for message in gathered:
                 yield message
         reader.result()
     finally:
+        with taken:
+            closed = True
+            taken.notify()
         reader.cancel()
-        await asyncio.gather(reader, return_exceptions=True)
+        thread.shutdown(wait=False)

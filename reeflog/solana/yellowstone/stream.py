@@ -3,12 +3,14 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
+from queue import SimpleQueue
 from urllib.parse import urlsplit
 
 import grpc
 from google.protobuf.message import DecodeError
 
+from reeflog.base import urls
 from reeflog.solana.failures import StreamError
 from reeflog.solana.transaction import Transaction
 from reeflog.solana.yellowstone import geyser_pb2 as wire
@@ -22,8 +24,6 @@ DETAIL_MAX_CHARS = 300
 # The server discards the filters of a request that holds a ping, and keeps those it has.
 PING = wire.Request(ping=wire.Ping(id=1))
 
-_Call = grpc.aio.StreamStreamCall[bytes, bytes]
-
 
 async def subscribe(
     url: str, token: str | None, addresses: Sequence[str], from_slot: int | None, timeout_s: float
@@ -35,12 +35,16 @@ async def subscribe(
     """
     if token and not (token.isascii() and token.isprintable()):
         raise StreamError("unauthenticated", "the token must be one line of printable ASCII")
-    async with _channel(url) as channel:
-        call: _Call = channel.stream_stream(METHOD)(metadata=[("x-token", token)] if token else [])
+    requests: SimpleQueue[wire.Request | None] = SimpleQueue()
+    requests.put(request(addresses, from_slot))
+    # Not grpc.aio: when a refusal crosses a write of ours, it loses the server's status.
+    with _channel(url) as channel:
+        method: grpc.StreamStreamMultiCallable[wire.Request, bytes]
+        method = channel.stream_stream(METHOD, wire.Request.SerializeToString)
+        call = method(iter(requests.get, None), metadata=(("x-token", token),) if token else ())
         try:
             async with aclosing(in_bursts(call)) as messages:
                 async with asyncio.timeout(timeout_s):
-                    await _send(call, request(addresses, from_slot))
                     message = await anext(messages, None)
                 while message is not None:
                     update = wire.Update.FromString(message)
@@ -50,16 +54,21 @@ async def subscribe(
                         case "slot" if update.slot.status == wire.CONFIRMED:
                             yield bounded(update.slot.slot)
                         case "ping":
-                            await _send(call, PING)
+                            requests.put(PING)
                     message = await anext(messages, None)
-        except grpc.aio.AioRpcError as error:
-            code, text = error.code(), error.details() or ""
-            detail = _redact(f"{code.name}: {text}", url, token)
-            raise StreamError(classify(code, text, from_slot is not None), detail) from None
+        except grpc.RpcError:
+            code, text = call.code(), call.details() or ""
+            # gRPC names the host, which is a secret with some providers.
+            detail = urls.scrub(f"{code.name}: {text}", [url], token, urlsplit(url).hostname)
+            reason = classify(code, text, from_slot is not None)
+            raise StreamError(reason, detail[:DETAIL_MAX_CHARS]) from None
         except TimeoutError:
             raise StreamError("transport_error", f"no answer in {timeout_s:g} s") from None
         except (DecodeError, Malformed) as error:
             raise StreamError("transport_error", f"malformed update: {error}") from None
+        finally:
+            call.cancel()
+            requests.put(None)
     raise StreamError("closed", "the server ended the stream")
 
 
@@ -90,7 +99,7 @@ def classify(code: grpc.StatusCode, text: str, replaying: bool) -> str:
     return "transport_error"
 
 
-def _channel(url: str) -> grpc.aio.Channel:
+def _channel(url: str) -> grpc.Channel:
     parts = urlsplit(url)
     secure = parts.scheme == "https"
     host = parts.hostname or ""
@@ -99,24 +108,5 @@ def _channel(url: str) -> grpc.aio.Channel:
     )
     options = [("grpc.max_receive_message_length", MESSAGE_MAX_BYTES)]
     if secure:
-        return grpc.aio.secure_channel(target, grpc.ssl_channel_credentials(), options)
-    return grpc.aio.insecure_channel(target, options)
-
-
-async def _send(call: _Call, message: wire.Request) -> None:
-    """A write fails only if the call has ended, and then the next read says why.
-
-    So this goes beneath `call.write`, which on failing overwrites the server's status with an
-    internal error. A refusal often crosses our request or our answer to the first ping.
-    """
-    await call.wait_for_connection()
-    with suppress(grpc.aio.InternalError):
-        await call._cython_call.send_serialized_message(message.SerializeToString())  # type: ignore[attr-defined]
-
-
-def _redact(text: str, url: str, token: str | None) -> str:
-    """A server may quote the token, and gRPC names the host, which is a secret with some."""
-    for secret in (token, url, urlsplit(url).hostname):
-        if secret:
-            text = re.sub(re.escape(secret), "***", text, flags=re.IGNORECASE)
-    return text[:DETAIL_MAX_CHARS]
+        return grpc.secure_channel(target, grpc.ssl_channel_credentials(), options)
+    return grpc.insecure_channel(target, options)

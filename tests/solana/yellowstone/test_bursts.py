@@ -1,17 +1,18 @@
 import asyncio
+import threading
 from contextlib import aclosing
-from itertools import count
 
 import pytest
 
 from reeflog.solana.yellowstone.bursts import BURST_BYTES, in_bursts
+from tests.support.waiting import until
 
 
 def test_what_came_before_an_error_is_given_first_and_in_order():
     sent = [bytes([number]) * (BURST_BYTES // 3) for number in range(10)]
     received = []
 
-    async def source():
+    def source():
         for message in sent:
             yield message
         raise ConnectionError
@@ -26,19 +27,19 @@ def test_what_came_before_an_error_is_given_first_and_in_order():
 
 
 def test_it_reads_only_so_far_ahead_and_stops_when_closed():
-    made = count()
+    readers = []
 
-    async def endless():
+    def endless():
         while True:
-            next(made)
-            yield bytes(BURST_BYTES // 4)
+            readers.append(threading.current_thread())
+            yield bytes(BURST_BYTES)
 
     async def take_one():
         async with aclosing(in_bursts(endless())) as messages:
             await anext(messages)
-            for _ in range(100):
-                await asyncio.sleep(0)
+            until(lambda: len(readers) >= 2)
         return len(asyncio.all_tasks())
 
     assert asyncio.run(take_one()) == 1
-    assert next(made) == 8
+    readers[0].join()
+    assert len(readers) <= 3  # The one taken, one burst ahead, and one that found it closed.

@@ -87,7 +87,7 @@ def test_a_server_that_quotes_the_token_does_not_get_it_printed():
 
     with scripted(script) as url:
         _, error = read(url, TOKEN)
-    assert error.detail.startswith("UNAUTHENTICATED: *** is unknown")
+    assert error.detail.startswith("UNAUTHENTICATED: ... is unknown")
     assert len(error.detail) == stream.DETAIL_MAX_CHARS
 
 
