@@ -4,6 +4,7 @@ from enum import StrEnum
 
 import msgspec
 
+from reeflog.base.crashes import Crash
 from reeflog.base.settings import Endpoint
 from reeflog.messages import audit, commands, hydrate, ingest, probe, reorg, seal, webhooks
 from reeflog.messages.base import Cost, RetryNow, Tagged
@@ -74,6 +75,7 @@ class Heartbeat(Tagged, frozen=True):
     held: tuple[str, ...] = ()
     streams: tuple[ingest.StreamState, ...] = ()
     flushed_for: str | None = None  # The epoch of a draining journal that has its last batch.
+    dropped: int = 0  # Messages that the sender has lost since its last heartbeat.
 
 
 class Goodbye(Tagged, frozen=True):
@@ -84,6 +86,7 @@ class TaskDone(Tagged, frozen=True):
     token: str
     outcome: Outcome
     calls: dict[str, Cost]  # By endpoint.
+    crash: Crash | None = None
 
 
 class Submit(Tagged, frozen=True):

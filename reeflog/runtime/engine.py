@@ -154,6 +154,8 @@ class Engine:
                     submits.append(message)
                 case wire.TaskDone():
                     sent = self.dispatcher.take(message.token)
+                    if message.crash:
+                        message.crash.announce(sent.worker.name if sent else "worker")
                     if sent and (staged := stage(sent, message)):
                         self.staged.append(staged)
                     elif sent:
