@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from reeflog.base.errors import Refused
 from reeflog.simnet import keys
+from reeflog.simnet.schedule import Schedule
 from reeflog.simnet.traffic import RENT_LAMPORTS, filler
 from reeflog.simnet.tx import Tx
 
@@ -46,7 +47,8 @@ class _Index:
 class Chain:
     """`slot` is the confirmed tip. Hold `lock` to make several calls one step.
 
-    With `finality_lag=0`, a block is finalized as it is confirmed, as under Alpenglow.
+    With `finality_lag=0`, a block is finalized as it is confirmed, as under Alpenglow. With
+    `empty_blocks`, a block holds only what was submitted.
     """
 
     def __init__(
@@ -56,6 +58,7 @@ class Chain:
         first_slot: int = 1000,
         genesis_hash: str | None = None,
         skip_rate: float = 0.05,
+        empty_blocks: bool = False,
     ) -> None:
         if not 0 <= skip_rate < 1:
             raise Refused(f"skip_rate is {skip_rate}; give a share from 0 to less than 1")
@@ -65,14 +68,16 @@ class Chain:
         self.genesis_hash = genesis_hash or keys.address(f"genesis {seed}")
         self.slot = first_slot
         self.finalized_slot = max(first_slot - finality_lag, 0)
-        self._skip_rate = skip_rate
+        self._empty_blocks = empty_blocks
+        self._schedule = Schedule(seed, skip_rate)
         self._random = random.Random(f"chain {seed}")
         self._highest_slot = first_slot  # Above `slot` only after a roll-back.
         self._pending: dict[str, tuple[Tx, bool]] = {}
         self._ledger: list[Tx] = []
         self._by_signature: dict[str, Tx] = {}
         self._indexes: defaultdict[str, _Index] = defaultdict(_Index)
-        self._abandoned: list[range] = []
+        self._repeats: dict[str, Tx] = {}  # Second records, from when they are pending.
+        self._restarts: list[int] = []  # The slot that each roll-back kept.
         self._accounts: dict[str, Account | None] = {}
         self._subscribers: list[Subscriber] = []
 
@@ -99,6 +104,19 @@ class Chain:
                 )
             self._pending[tx.signature] = tx, notify and tx.logs is not None
         return tx
+
+    def repeat_as_failed(self, tx: Tx) -> Tx:
+        """Record a landed signature again in the next block, as failed. Returns that record.
+
+        The truth keeps only the first.
+        """
+        with self.lock:
+            if self._by_signature.get(tx.signature) is not tx or tx.signature in self._repeats:
+                raise Refused(f"cannot repeat {tx.signature}; give one that has landed just once")
+            again = Tx(tx.signature, tx.content.rejected("AlreadyProcessed"))
+            self._repeats[tx.signature] = again
+            self._pending[tx.signature] = again, False
+        return again
 
     def advance(self, slots: int = 1) -> None:
         """Move the tip. The first slot is never skipped if transactions are waiting for it."""
@@ -146,7 +164,7 @@ class Chain:
         """
         with self.lock:
             undone = self._undo_above(self.finalized_slot)
-            self._abandoned.append(range(self.finalized_slot + 1, self.slot + 1))
+            self._schedule.abandon(range(self.finalized_slot + 1, self.slot + 1))
             for tx in undone:
                 if self._random.random() < reland:
                     self.submit(tx)
@@ -157,6 +175,8 @@ class Chain:
         with self.lock:
             self.slot = min(self.slot, to_slot)
             self.finalized_slot = min(self.finalized_slot, to_slot)
+            self._restarts.append(self.slot)
+            self._schedule.forget_above(to_slot)
             return self._undo_above(to_slot)
 
     def truth(self, *addresses: str, since_slot: int = 0) -> list[Tx]:
@@ -165,7 +185,16 @@ class Chain:
             found: set[Tx] = set()
             for txs in [self.mentioning(each) for each in addresses] or [self._ledger]:
                 found.update(_between(txs, since_slot, self.finalized_slot))
-            return sorted(found, key=attrgetter("place"))
+            return sorted(found.difference(self._repeats.values()), key=attrgetter("place"))
+
+    def blockhash(self, slot: int) -> str:
+        """The hash of the block in a slot. Only a roll-back below the slot changes it."""
+        return keys.address(f"block {self._label(slot)}")
+
+    def block_height(self, slot: int) -> int:
+        """How many blocks lie below a slot."""
+        with self.lock:
+            return self._schedule.height(slot)
 
     def set_account(
         self, address: str, owner: str = keys.PROGRAM, data: bytes = b"", executable: bool = False
@@ -188,33 +217,40 @@ class Chain:
         return index.txs
 
     def find(self, signature: str) -> Tx | None:
+        """The first record of a signature."""
         if tx := self._by_signature.get(signature):
             return tx
         slot = int.from_bytes((keys.decode(signature, keys.SIGNATURE_BYTES) or b"")[-8:])
-        if self.has_block(slot) and (tx := self._filler(slot)).signature == signature:
-            return tx
-        return None
+        fillers = self._fillers(slot) if self.has_block(slot) else []
+        return next((tx for tx in fillers if tx.signature == signature), None)
+
+    def records(self, signature: str) -> list[Tx]:
+        """Every record of a signature, oldest first."""
+        found = self.find(signature), self._repeats.get(signature)
+        return [tx for tx in found if tx and tx.slot is not None]
 
     def has_block(self, slot: int) -> bool:
-        if slot > self.slot:
-            return False
-        forks = bisect_right(self._abandoned, slot, key=attrgetter("start"))
-        if forks and slot in self._abandoned[forks - 1]:
-            return False
-        luck = int.from_bytes(keys.digest(f"skip {self.seed} {slot}", 4)) / 2**32
-        return luck >= self._skip_rate or slot == 0 or bool(_between(self._ledger, slot, slot))
+        with self.lock:
+            return 0 <= slot <= self.slot and self._schedule.has_block(slot)
 
     def block(self, slot: int) -> list[Tx]:
         """The transactions of a slot that has a block."""
-        return [self._filler(slot), *_between(self._ledger, slot, slot)]
+        return self._fillers(slot) + _between(self._ledger, slot, slot)
 
     def parent(self, slot: int) -> int:
         return next((each for each in reversed(range(slot)) if self.has_block(each)), 0)
 
-    def _filler(self, slot: int) -> Tx:
+    def _label(self, slot: int) -> str:
+        """Tells a block from that of another cluster, or from before a roll-back, in its slot."""
+        era = max((era for era, kept in enumerate(self._restarts, 1) if kept < slot), default=0)
+        return f"{self.seed} {self.genesis_hash} {era} {slot}"
+
+    def _fillers(self, slot: int) -> list[Tx]:
+        if self._empty_blocks:
+            return []
         # The signature ends in its slot, which lets `find` know it without a record.
-        prefix = keys.digest(f"filler {self.seed} {slot}", keys.SIGNATURE_BYTES - 8)
-        return Tx(keys.base58(prefix + slot.to_bytes(8)), _FILLER, slot)
+        prefix = keys.digest(f"filler {self._label(slot)}", keys.SIGNATURE_BYTES - 8)
+        return [Tx(keys.base58(prefix + slot.to_bytes(8)), _FILLER, slot)]
 
     def _move_to(self, slot: int) -> None:
         self.slot = slot
@@ -224,10 +260,11 @@ class Chain:
     def _land(self) -> list[Tx]:
         """Make the tip's block of the pending transactions, and return those to notify."""
         pending, self._pending = self._pending.values(), {}
-        for index, (tx, _) in enumerate(pending, 1):
+        self._schedule.force(self.slot)
+        for index, (tx, _) in enumerate(pending, 0 if self._empty_blocks else 1):
             tx.slot, tx.index = self.slot, index
             self._ledger.append(tx)
-            self._by_signature[tx.signature] = tx
+            self._by_signature.setdefault(tx.signature, tx)
         return [tx for tx, notify in pending if notify]
 
     def _announce(self, slot: int, txs: list[Tx]) -> None:
@@ -241,15 +278,14 @@ class Chain:
         for index in self._indexes.values():
             del index.txs[bisect_right(index.txs, slot, key=slot_of) :]
             index.scanned = min(index.scanned, kept)
+        firsts = [tx for tx in undone if self._by_signature[tx.signature] is tx]
         for tx in undone:
-            del self._by_signature[tx.signature]
             tx.slot = None
-        self._abandoned = [
-            range(each.start, min(each.stop, slot + 1))
-            for each in self._abandoned
-            if each.start <= slot
-        ]
-        return undone
+            if self._repeats.pop(tx.signature, None):
+                self._pending.pop(tx.signature, None)
+        for tx in firsts:
+            del self._by_signature[tx.signature]
+        return firsts
 
 
 def _between(txs: list[Tx], first_slot: int, last_slot: int) -> list[Tx]:

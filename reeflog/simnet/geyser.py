@@ -40,7 +40,8 @@ class GeyserFaults:
 class _Reader:
     """One subscription. Its outbox holds encoded updates, transactions to encode, and the end."""
 
-    def __init__(self, request: wire.Request) -> None:
+    def __init__(self, request: wire.Request, node: Node) -> None:
+        self._node = node
         self.outbox: SimpleQueue[bytes | Tx | None] = SimpleQueue()
         self.ending: _Ending | None = None
         self.set_filters(request)
@@ -48,9 +49,15 @@ class _Reader:
     def set_filters(self, request: wire.Request) -> None:
         self._filters = [frozenset(each.account_include) for each in request.transactions.values()]
         self._wants_slots = bool(request.slots)
+        for address in self._node.faults.refused_addresses:
+            if any(address in wanted for wanted in self._filters):
+                cause = f"failed to create filter: Pubkey {address} in filters is not allowed"
+                self.drop((grpc.StatusCode.INVALID_ARGUMENT, cause))
 
     def offer(self, txs: Iterable[Tx], confirmed_slot: int | None) -> None:
         for tx in txs:
+            if tx.signature in self._node.faults.unlisted:
+                continue
             if any(not wanted or not wanted.isdisjoint(tx.keys) for wanted in self._filters):
                 self.outbox.put(replace(tx))  # A fork may move the original while this waits.
         if confirmed_slot is not None and self._wants_slots:
@@ -84,6 +91,7 @@ class Geyser:
         self.token = token
         self.attempts = 0  # Calls so far, those with a wrong token too.
         self.subscriptions: list[int | None] = []  # The `from_slot` of each, refused or not.
+        self._node = node
         self._chain = node.chain
         self._readers: set[_Reader] = set()  # Guarded by the chain's lock.
         self._encoder = Encoder()
@@ -161,10 +169,12 @@ class Geyser:
     def _admit(self, request: wire.Request, context: grpc.ServicerContext) -> _Reader:
         if request.commitment != wire.CONFIRMED:
             context.abort(grpc.StatusCode.UNIMPLEMENTED, "only commitment confirmed is simulated")
-        chain, reader = self._chain, _Reader(request)
+        chain, reader = self._chain, _Reader(request, self._node)
         from_slot = request.from_slot if request.HasField("from_slot") else None
         with chain.lock:
             self.subscriptions.append(from_slot)
+            if reader.ending:
+                context.abort(*reader.ending)
             if from_slot is not None and not self.faults.ignore_from_slot:
                 self._require_kept(from_slot, context)
                 for slot in filter(chain.has_block, range(from_slot, chain.slot + 1)):

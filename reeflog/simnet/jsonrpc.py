@@ -39,6 +39,27 @@ class Call(msgspec.Struct):
     id: int | str | None = None
 
 
+class _Slice(msgspec.Struct):
+    offset: Count
+    length: Count
+
+
+class Config(msgspec.Struct, rename="camel"):
+    """The options of every method. Like a real node, each ignores those that are not its own."""
+
+    commitment: Commitment | None = None
+    min_context_slot: Count | None = None
+    encoding: str | None = None
+    max_supported_transaction_version: Count | None = None
+    limit: Count | None = None
+    before: str | None = None
+    until: str | None = None
+    search_transaction_history: bool = False
+    transaction_details: Literal["full", "signatures", "none"] | None = None
+    rewards: bool | None = None
+    data_slice: _Slice | None = None
+
+
 class CallError(Exception):
     """Becomes the `error` of a reply."""
 

@@ -44,3 +44,17 @@ PROGRAM = address("program")
 SYSTEM_PROGRAM = "1" * 32
 TOKEN_PROGRAM = "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA"
 NULL_SIGNATURE = "1" * 64
+
+# The sysvars and the built-in programs. Long-term storage keeps no index of them.
+RESERVED = frozenset(
+    prefix.ljust(43, "1")
+    for prefix in (
+        *("AddressLookupTab1e", "BPFLoader", "BPFLoader2", "ComputeBudget", "Config"),
+        *("Ed25519SigVerify", "Feature", "KeccakSecp256k", "LoaderV4", "NativeLoader"),
+        *("Stake", "StakeConfig", "Vote", "ZkE1Gama1Proof", "ZkTokenProof"),
+    )
+) | {SYSTEM_PROGRAM, "BPFLoaderUpgradeab1e11111111111111111111111"}
+
+
+def is_reserved(key: str) -> bool:
+    return key in RESERVED or key.startswith("Sysvar")

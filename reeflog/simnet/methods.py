@@ -2,17 +2,17 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from reeflog.simnet import keys
-from reeflog.simnet.chain import Chain, slot_of
+from reeflog.simnet.chain import slot_of
 from reeflog.simnet.faults import Faults
-from reeflog.simnet.jsonrpc import Call, CallError, Commitment, Count, param, require_key
+from reeflog.simnet.jsonrpc import Call, CallError, Config, param, require_key
 from reeflog.simnet.tx import Json, Tx, block_time, status
+from reeflog.simnet.view import View
 
 PAGE_ROWS_MAX = 1000
 STATUSES_MAX = 256
@@ -23,88 +23,22 @@ STATUS_CACHE_SLOTS = 300
 _place = attrgetter("place")
 
 
-class _Slice(msgspec.Struct):
-    offset: Count
-    length: Count
+def _encoded(view: View, tx: Tx, config: Config, **fields: Any) -> msgspec.Raw:
+    asked = config.max_supported_transaction_version
+    served = view.faults.max_version
+    if isinstance(version := tx.version, int) and (
+        asked is None or version > asked or (served is not None and version > served)
+    ):
+        raise CallError(
+            -32015,
+            f"Transaction version ({version}) is not supported by the requesting client. "
+            "Please try the request again with the following configuration parameter: "
+            f'"maxSupportedTransactionVersion": {version}',
+        )
+    return msgspec.Raw(tx.encode(versioned=asked is not None, **fields))
 
 
-class _Config(msgspec.Struct, rename="camel"):
-    """The options of every method. Like a real node, each ignores those that are not its own."""
-
-    commitment: Commitment | None = None
-    min_context_slot: Count | None = None
-    encoding: str | None = None
-    max_supported_transaction_version: Count | None = None
-    limit: Count | None = None
-    before: str | None = None
-    until: str | None = None
-    search_transaction_history: bool = False
-    transaction_details: Literal["full", "signatures", "none"] | None = None
-    rewards: bool | None = None
-    data_slice: _Slice | None = None
-
-
-@dataclass
-class View:
-    """The chain as seen for one call, by a node that may be behind."""
-
-    chain: Chain
-    faults: Faults
-    lag_slots: int
-
-    @property
-    def confirmed(self) -> int:
-        return max(self.chain.slot - self.lag_slots, 0)
-
-    @property
-    def finalized(self) -> int:
-        return max(self.chain.finalized_slot - self.lag_slots, 0)
-
-    def tip(self, config: _Config) -> int:
-        return self.finalized if config.commitment in (None, "finalized") else self.confirmed
-
-    def history_tip(self, config: _Config) -> int:
-        if config.commitment == "processed":
-            raise CallError(-32602, "Method does not support commitment below `confirmed`")
-        return self.tip(config)
-
-    def find(self, signature: str, tip: int) -> Tx | None:
-        tx = self.chain.find(signature)
-        if tx is None:
-            require_key(signature, keys.SIGNATURE_BYTES)
-        return tx if tx and self.faults.first_available_slot <= slot_of(tx) <= tip else None
-
-    def level(self, tx: Tx) -> str:
-        return "finalized" if slot_of(tx) <= self.finalized else "confirmed"
-
-    def encode(self, tx: Tx, config: _Config, **fields: Any) -> msgspec.Raw:
-        asked = config.max_supported_transaction_version
-        served = self.faults.max_version
-        if isinstance(version := tx.version, int) and (
-            asked is None or version > asked or (served is not None and version > served)
-        ):
-            raise CallError(
-                -32015,
-                f"Transaction version ({version}) is not supported by the requesting client. "
-                "Please try the request again with the following configuration parameter: "
-                f'"maxSupportedTransactionVersion": {version}',
-            )
-        return msgspec.Raw(tx.encode(versioned=asked is not None, **fields))
-
-    def whereabouts(self, tx: Tx) -> Json:
-        fields = tx.whereabouts()
-        if self.faults.old_dialect:
-            del fields["transactionIndex"]
-        return fields
-
-
-def _reached(tip: int, config: _Config) -> int:
-    if tip < (config.min_context_slot or 0):
-        raise CallError(-32016, data={"contextSlot": tip})
-    return tip
-
-
-def _require_encoding(config: _Config, served: str) -> None:
+def _require_encoding(config: Config, served: str) -> None:
     if config.encoding not in (None, served):
         raise CallError(-32602, f"Invalid params: the simulated node encodes only as {served}")
 
@@ -124,26 +58,27 @@ def _slot(call: Call, position: int, default: int | None = None) -> int:
 
 
 def get_slot(view: View, call: Call) -> int:
-    config = param(call, 0, _Config, {})
-    return _reached(view.tip(config), config)
+    config = param(call, 0, Config, {})
+    return view.reached(view.tip(config), config)
 
 
 def get_signatures_for_address(view: View, call: Call) -> list[Json]:
     address = require_key(param(call, 0, str), keys.ADDRESS_BYTES)
-    config = param(call, 1, _Config, {})
+    config = param(call, 1, Config, {})
     limit = PAGE_ROWS_MAX if config.limit is None else config.limit
     if not 1 <= limit <= PAGE_ROWS_MAX:
         raise CallError(-32602, f"Invalid limit; max {PAGE_ROWS_MAX}")
-    tip = _reached(view.history_tip(config), config)
+    tip = min(view.reached(view.history_tip(config), config), view.indexed)
+    oldest = _oldest_local(view) if keys.is_reserved(address) else view.faults.first_available_slot
 
     txs = view.chain.mentioning(address)
-    start = bisect_left(txs, view.faults.first_available_slot, key=slot_of)
+    start = bisect_left(txs, oldest, key=slot_of)
     stop = bisect_right(txs, tip, key=slot_of)
     if config.before is not None:
-        anchor = _anchor(view, config.before, tip)
+        anchor = _anchor(view, address, config.before, tip)
         stop = bisect_left(txs, anchor.place, key=_place) if anchor else 0
-    if config.until is not None and (anchor := _anchor(view, config.until, tip)):
-        start = bisect_right(txs, anchor.place, key=_place)
+    if config.until is not None and (anchor := _anchor(view, address, config.until, tip)):
+        start = max(start, bisect_right(txs, anchor.place, key=_place))
     return [
         {
             "signature": tx.signature,
@@ -156,8 +91,14 @@ def get_signatures_for_address(view: View, call: Call) -> list[Json]:
     ]
 
 
-def _anchor(view: View, signature: str, tip: int) -> Tx | None:
+def _oldest_local(view: View) -> int:
+    return max(view.faults.local_from_slot, view.faults.first_available_slot)
+
+
+def _anchor(view: View, address: str, signature: str, tip: int) -> Tx | None:
     tx = view.find(signature, tip)
+    if view.faults.old_faithful:
+        return tx if tx and address in tx.keys else None
     if tx is None and not view.faults.old_dialect:
         raise CallError(-32020, f"Transaction {signature} not found")
     return tx
@@ -169,10 +110,13 @@ def _page(txs: list[Tx], window: range, limit: int, faults: Faults) -> list[Tx]:
     for position in reversed(window):
         if len(page) == limit:
             break
-        if faults.holes and faults.in_hole(slot_of(txs[position])):
+        tx = txs[position]
+        if tx.signature in faults.unlisted or (faults.lost_slots and faults.is_lost(slot_of(tx))):
+            continue
+        if faults.holes and faults.in_hole(slot_of(tx)):
             lost_a_row = True
         else:
-            page.append(txs[position])
+            page.append(tx)
     if lost_a_row and faults.holes_times:
         faults.holes_times -= 1
     return page
@@ -180,7 +124,7 @@ def _page(txs: list[Tx], window: range, limit: int, faults: Faults) -> list[Tx]:
 
 def get_signature_statuses(view: View, call: Call) -> Json:
     signatures = _keys(call, STATUSES_MAX)
-    config = param(call, 1, _Config, {})
+    config = param(call, 1, Config, {})
     oldest = 0 if config.search_transaction_history else view.finalized - STATUS_CACHE_SLOTS
 
     def status_of(signature: str) -> Json | None:
@@ -200,71 +144,90 @@ def get_signature_statuses(view: View, call: Call) -> Json:
 
 
 def get_transaction(view: View, call: Call) -> msgspec.Raw | None:
-    config = param(call, 1, _Config, {})
+    config = param(call, 1, Config, {})
     _require_encoding(config, "json")
     tip = view.history_tip(config)
     if not view.faults.old_dialect:
-        _reached(tip, config)
-    tx = view.find(param(call, 0, str), min(tip, view.confirmed - view.faults.null_for_slots))
-    if tx is None or view.faults.archive_down:
-        return None
-    return view.encode(tx, config, **view.whereabouts(tx))
+        view.reached(tip, config)
+    tip = min(tip, view.indexed, view.confirmed - view.faults.null_for_slots)
+    tx = view.find(param(call, 0, str), tip)
+    if tx and not view.faults.archive_down:
+        return _encoded(view, tx, config, **view.whereabouts(tx))
+    if view.faults.old_faithful:
+        raise CallError(-32009, "Transaction not found")
+    return None
 
 
 def get_block(view: View, call: Call) -> Json | None:
     chain, faults = view.chain, view.faults
     slot = _slot(call, 0)
-    config = param(call, 1, _Config, {})
+    config = param(call, 1, Config, {})
     _require_encoding(config, "json")
     tip = view.history_tip(config)
     if slot in faults.hidden_blocks:
         if (code := faults.hidden_blocks[slot]) is None:
             return None
         raise CallError(code)
-    if slot < faults.first_available_slot:
-        first = f"First available block: {faults.first_available_slot}"
-        raise CallError(-32001, f"Block {slot} cleaned up, does not exist on node. {first}")
-    if slot > tip or not chain.has_block(slot):
-        if slot > view.finalized:
-            raise CallError(-32004, f"Block not available for slot {slot}")
-        cause = "or missing due to ledger jump to recent snapshot"
-        raise CallError(-32007, f"Slot {slot} was skipped, {cause}")
+    if view.indexed < slot <= tip:
+        raise CallError(-32014, f"Block status not yet available for slot {slot}")
+    _require_block(view, slot, tip)
 
     parent = chain.parent(slot)
     block: Json = {
-        "blockhash": keys.address(f"block {chain.seed} {slot}"),
-        "previousBlockhash": keys.address(f"block {chain.seed} {parent}"),
+        "blockhash": chain.blockhash(slot),
+        "previousBlockhash": chain.blockhash(parent) if slot else keys.SYSTEM_PROGRAM,
         "parentSlot": parent,
         "blockTime": block_time(slot),
-        "blockHeight": None,
+        "blockHeight": chain.block_height(slot),
     }
     if config.rewards is not False:
         block["rewards"] = []
     if config.transaction_details == "signatures":
         block["signatures"] = [tx.signature for tx in chain.block(slot)]
     elif config.transaction_details != "none":
-        block["transactions"] = [view.encode(tx, config) for tx in chain.block(slot)]
+        block["transactions"] = [_encoded(view, tx, config) for tx in chain.block(slot)]
     return block
 
 
-def get_blocks(view: View, call: Call) -> list[int]:
+def get_block_time(view: View, call: Call) -> int:
+    slot = _slot(call, 0)
+    _require_block(view, slot, view.confirmed)
+    return block_time(slot)
+
+
+def _require_block(view: View, slot: int, tip: int) -> None:
+    if slot < (first := view.faults.first_available_slot):
+        cause = f"does not exist on node. First available block: {first}"
+        raise CallError(-32001, f"Block {slot} cleaned up, {cause}")
+    if slot <= tip and view.has_block(slot):
+        return
+    if slot > view.finalized:
+        raise CallError(-32004, f"Block not available for slot {slot}")
+    if slot < view.faults.local_from_slot:
+        raise CallError(-32009, f"Slot {slot} was skipped, or missing in long-term storage")
+    cause = "or missing due to ledger jump to recent snapshot"
+    raise CallError(-32007, f"Slot {slot} was skipped, {cause}")
+
+
+def get_blocks(view: View, call: Call) -> list[int] | None:
     first = _slot(call, 0)
     # The last slot may be left out, and the options then take its place.
     open_ended = any(isinstance(each, dict) for each in (call.params or [])[1:2])
-    tip = view.history_tip(param(call, 1 if open_ended else 2, _Config, {}))
+    tip = view.history_tip(param(call, 1 if open_ended else 2, Config, {}))
     last = first + BLOCKS_SPAN_MAX
     last = min(tip, last if open_ended else _slot(call, 1, last))
     if last - first > BLOCKS_SPAN_MAX:
         raise CallError(-32602, f"Slot range too large; max {BLOCKS_SPAN_MAX}")
     slots = range(max(first, view.faults.first_available_slot), last + 1)
-    return [slot for slot in slots if view.chain.has_block(slot)]
+    blocks = list(filter(view.has_block, slots))
+    return None if view.faults.old_faithful and not blocks else blocks
 
 
 def get_multiple_accounts(view: View, call: Call) -> Json:
     addresses = _keys(call, ACCOUNTS_MAX)
-    config = param(call, 1, _Config, {})
+    config = param(call, 1, Config, {})
     _require_encoding(config, "base64")
-    tip = _reached(view.tip(config), config)
+    tip = view.reached(view.tip(config), config)
     cut = config.data_slice
 
     def describe(address: str) -> Json | None:
@@ -290,6 +253,7 @@ def get_version(view: View, call: Call) -> Json:
 
 METHODS: dict[str, Callable[[View, Call], Any]] = {
     "getBlock": get_block,
+    "getBlockTime": get_block_time,
     "getBlocks": get_blocks,
     "getFirstAvailableBlock": lambda view, _: view.faults.first_available_slot,
     "getGenesisHash": lambda view, _: view.chain.genesis_hash,
@@ -300,4 +264,5 @@ METHODS: dict[str, Callable[[View, Call], Any]] = {
     "getSlot": get_slot,
     "getTransaction": get_transaction,
     "getVersion": get_version,
+    "minimumLedgerSlot": lambda view, _: _oldest_local(view),
 }

@@ -13,16 +13,13 @@ from reeflog.simnet.chain import Chain
 from reeflog.simnet.faults import Faults
 from reeflog.simnet.jsonrpc import Call, CallError, param, read_request, success
 from reeflog.simnet.keys import NULL_SIGNATURE
-from reeflog.simnet.methods import METHODS, View
+from reeflog.simnet.methods import METHODS
+from reeflog.simnet.mishaps import Action, Mishap, spoil
 from reeflog.simnet.tx import Json, Tx
+from reeflog.simnet.view import View
 
 REQUEST_MAX_BYTES = 51_200
 LIMIT_WINDOW_S = 10
-
-Mishap = Literal[
-    "hang", "drip", "html", "cut", "short_list", "null", "empty", "http_500", "http_429"
-]
-Action = int | Mishap | None
 
 _PASSING_ERRORS: tuple[Action, ...] = (-32005, -32603, "http_500")
 _encode = msgspec.json.encode
@@ -47,6 +44,7 @@ class Node:
     ) -> None:
         self.chain = chain
         self.faults = faults or Faults()
+        self.impostor: Chain | None = None  # While set, it answers every call.
         self.calls: Counter[str] = Counter()  # By method, refused or not.
         self.limited: Counter[str] = Counter()  # Those that `calls_per_10s` refused.
         self.fetched: Counter[str] = Counter()  # The signatures that getTransaction looked up.
@@ -90,6 +88,8 @@ class Node:
             content = tx.content
             if content.logs is None or address not in content.keys or luck() < faults.drop_rate:
                 continue
+            if tx.signature in faults.unlisted:
+                continue
             value = {"signature": tx.signature, "err": content.err, "logs": content.logs}
             heard += [{"context": context, "value": value}] * max(faults.repeat, 1)
             if luck() < faults.null_signature_rate:
@@ -106,7 +106,9 @@ class Node:
             raise CallError(-32600)
         if is_batch and faults.no_batches:
             raise CallError(-32600, "Batch requests are not supported")
-        if not faults.limit_inside_200 and not self._admit(wanted):
+        if refusal := next(filter(None, map(self._too_wide, calls)), None):
+            return refusal
+        if not self._limits_inside_200 and not self._admit(wanted):
             return self._too_many()
 
         actions = self._choose_actions(calls)
@@ -125,6 +127,19 @@ class Node:
                 case "http_429":
                     return self._too_many()
         return Response(200, body, (faults.retry_after or 0) if 429 in actions else 0)
+
+    @property
+    def _limits_inside_200(self) -> bool:
+        return self.faults.limit_inside_200 or self.faults.limit_as_skipped
+
+    def _too_wide(self, call: Call) -> Response | None:
+        most = self.faults.accounts_max
+        if most is None or call.method != "getMultipleAccounts":
+            return None
+        if len(param(call, 0, list[str])) <= most:
+            return None
+        error = CallError(-32615, f"getMultipleAccounts is limited to {most} keys on this plan")
+        return Response(413, _encode(error.reply(call.id)))
 
     def _too_many(self) -> Response:
         return Response(429, _encode(CallError(429).reply()), self.faults.retry_after or 0)
@@ -153,7 +168,7 @@ class Node:
         )
         actions: list[Action] = []
         for call in calls:
-            if self.faults.limit_inside_200 and not self._admit(Counter([call.method])):
+            if self._limits_inside_200 and not self._admit(Counter([call.method])):
                 actions.append(429)
             else:
                 script = self._scripts.get(call.method)
@@ -161,10 +176,12 @@ class Node:
         return actions
 
     def _reply(self, call: Call, action: Action) -> Json:
+        if action == 429 and self.faults.limit_as_skipped:
+            return CallError(-32007, "15/second request limit reached").reply(call.id)
         if isinstance(action, int):
             return CallError(action).reply(call.id)
         try:
-            result = _spoil(self._answer(call), action)
+            result = spoil(call, self._answer(call), action)
         except CallError as error:
             return error.reply(call.id)
         if call.method == "getSignaturesForAddress":
@@ -178,19 +195,6 @@ class Node:
             self.fetched[param(call, 0, str)] += 1
         faults = self.faults
         lag_slots = faults.lag_slots if self._call_luck.random() < faults.lag_rate else 0
-        return METHODS[call.method](View(self.chain, faults, lag_slots), call)
-
-
-def _spoil(result: Any, action: Action) -> Any:
-    match action, result:
-        case "null", _:
-            return None
-        case "empty", {"value": list()}:
-            return result | {"value": []}
-        case "empty", _:
-            return []
-        case "short_list", {"value": list(items)}:
-            return result | {"value": items[:-1]}
-        case "short_list", list():
-            return result[:-1]
-    return result
+        chain = self.impostor or self.chain
+        with chain.lock:
+            return METHODS[call.method](View(chain, faults, lag_slots), call)

@@ -114,6 +114,8 @@ class PubSub:
     def _subscribe(self, socket: ServerConnection, address: str | None) -> int:
         if refusal := self._node.faults.refuse_subscription:
             raise CallError(-32603, refusal)
+        if address in self._node.faults.refused_addresses:
+            raise CallError(-32602, f"Invalid params: subscribing to {address} is not allowed")
         number = next(self._ids)
         self._subscriptions[number] = _Subscription(socket, address)
         return number

@@ -1,6 +1,7 @@
 """A node on loopback: HTTP and WebSocket, served by one event loop in a background thread."""
 
 import asyncio
+import gzip
 import logging
 import os
 import re
@@ -24,6 +25,7 @@ DRIP_BYTES = 10**6
 
 _CONTENT_LENGTH = re.compile(rb"^content-length: *(\d{1,18})", re.IGNORECASE | re.MULTILINE)
 _WANTS_CLOSE = re.compile(rb"^connection: *close", re.IGNORECASE | re.MULTILINE)
+_OFFERS_GZIP = re.compile(rb"^accept-encoding:.*\bgzip\b", re.IGNORECASE | re.MULTILINE)
 # The simulation's sockets do not belong in the log of the program under test.
 _QUIET = logging.Logger(__name__, logging.CRITICAL)
 
@@ -114,7 +116,9 @@ class Server:
                 await writer.drain()
                 await asyncio.sleep(DRIP_EVERY_S)
             return False
-        writer.write(_head(response, len(response.body)) + response.body)
+        gzipped = self.node.faults.gzip and bool(_OFFERS_GZIP.search(head))
+        body = gzip.compress(response.body, compresslevel=1) if gzipped else response.body
+        writer.write(_head(response, len(body), gzipped) + body)
         await writer.drain()
         return not _WANTS_CLOSE.search(head)
 
@@ -129,13 +133,15 @@ def _listen(port: int) -> socket.socket:
     return listener
 
 
-def _head(response: Response, length: int) -> bytes:
+def _head(response: Response, length: int, gzipped: bool = False) -> bytes:
     kind = "text/html" if response.body.startswith(b"<") else "application/json"
     lines = [
         f"HTTP/1.1 {response.status} {HTTPStatus(response.status).phrase}",
         f"Content-Type: {kind}",
         f"Content-Length: {length}",
     ]
+    if gzipped:
+        lines.append("Content-Encoding: gzip")
     if response.retry_after_s:
         lines.append(f"Retry-After: {response.retry_after_s:g}")
     return "\r\n".join([*lines, "", ""]).encode()

@@ -47,6 +47,22 @@ class Content:
             b"".join(b"," + _encode(each) for each in cosigned) + b"]}",
         )
 
+    def rejected(self, err: Any) -> "Content":
+        """The same message, recorded after it ran: it fails, pays nothing and changes nothing."""
+        whole = msgspec.json.decode(b'{%b""%b}' % (self.before_signature, self.after_signature))
+        meta, signed = whole["meta"] or {}, whole["transaction"]
+        meta |= {
+            "err": err,
+            "status": status(err),
+            "fee": 0,
+            "preBalances": meta.get("postBalances"),
+            "preTokenBalances": meta.get("postTokenBalances"),
+            "innerInstructions": None,
+            "logMessages": None,
+            "computeUnitsConsumed": 0,
+        }
+        return self.of(signed["message"], meta, self.version, tuple(signed["signatures"][1:]))
+
 
 @dataclass(eq=False, slots=True)
 class Tx:
