@@ -27,7 +27,7 @@ SABOTAGES = {
     # Two denials retract an event, and no block is read.
     "evidence": Patch(
         "pipeline/reorg/work.py",
-        "return _read_blocks(rpc, claim)",
+        "return Denied(claim.seq)",
         'return Falls(claim.seq, "dropped", "denied twice", rpc.endpoint.name)',
     ),
 }

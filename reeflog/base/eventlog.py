@@ -12,9 +12,12 @@ TERMINAL = ("task.succeeded", "task.failed", "task.aborted", "task.skipped")
 # Logged as warnings, so that they reach stderr as well.
 TROUBLE = frozenset(
     {
+        "chain.diverged",
         "endpoint.benched",
+        "endpoint.refused",
         "endpoint.unsound",
         "event.retracted",
+        "journal.ahead",
         "journal.unwritable",
         "loop.crashed",
         "origin.ahead",

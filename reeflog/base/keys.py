@@ -4,6 +4,19 @@ import based58
 
 # Nodes leak unsigned simulations into the log stream under this signature.
 NULL_SIGNATURE = "1" * 64
+# Each reserved key is its name, padded with ones.
+_RESERVED_PREFIXES = (
+    *(
+        "1" * 32,
+        "AddressLookupTab1e1",
+        "BPFLoader",
+        "ComputeBudget1",
+        "Config1",
+        "Ed25519SigVerify1",
+    ),
+    *("Feature1", "KeccakSecp256k1", "LoaderV41", "NativeLoader1", "Secp256r1SigVerify1", "Stake"),
+    *("Sysvar", "Vote1", "ZkE1Gama1Proof1", "ZkTokenProof1"),
+)
 
 
 def is_address(text: str) -> bool:
@@ -21,3 +34,8 @@ def _decodes_to(text: str, size: int) -> bool:
         return len(based58.b58decode(text.encode())) == size
     except ValueError:
         return False
+
+
+def is_reserved(address: str) -> bool:
+    """Whether it is a sysvar or a built-in program, which a Bigtable archive does not index."""
+    return address.startswith(_RESERVED_PREFIXES) and "1111" in address

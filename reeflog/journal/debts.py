@@ -4,6 +4,8 @@
 """
 
 from collections.abc import Collection
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
@@ -121,11 +123,24 @@ def newest_sealed(db: Database, first_slot: int, limit: int) -> list[Claim]:
 def suspects(db: Database, now_ms: int, limit: int) -> list[Claim]:
     rows = db.rows(
         f"""SELECT {_CLAIM}, suspects.attempts FROM suspects CROSS JOIN events USING (seq)
-            WHERE suspects.retry_at <= ? ORDER BY suspects.seq LIMIT ?""",
+            WHERE suspects.retry_at <= ? AND NOT denied ORDER BY suspects.seq LIMIT ?""",
         now_ms,
         limit,
     )
     return [_claim(*row) for row in rows]
+
+
+def denied(db: Database) -> dict[int, list[Claim]]:
+    """Denied suspects by slot, once every new suspect of that slot has been looked up."""
+    rows = db.rows(
+        f"""WITH tried AS MATERIALIZED (
+                SELECT slot AS its_slot FROM suspects CROSS JOIN events USING (seq)
+                GROUP BY slot HAVING min(denied OR suspects.attempts) AND max(denied))
+            SELECT {_CLAIM} FROM suspects CROSS JOIN events USING (seq)
+            WHERE denied AND slot IN tried ORDER BY slot, seq"""
+    )
+    claims = (_claim(*row) for row in rows)
+    return {slot: list(of_slot) for slot, of_slot in groupby(claims, attrgetter("slot"))}
 
 
 def addresses_for(db: Database, claim: Claim) -> tuple[str, ...]:

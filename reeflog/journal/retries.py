@@ -11,4 +11,5 @@ def retry_now(change: Change, _: RetryNow) -> None:
         "suspects SET retry_at = 0 WHERE",
     ):
         change.db.run(f"UPDATE {debts} retry_at > 0")
+    change.db.run("UPDATE suspects SET denied = 0 WHERE denied")
     change.db.run("UPDATE relistings SET listed_at = ?1 WHERE listed_at > ?1", change.now_ms)

@@ -26,7 +26,7 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     commands.Unwatch: addresses.unwatch,
     audit.Listed: listings.apply,
     audit.ListingChunk: listings.seal_ahead,
-    audit.Receded: listings.receded,
+    audit.Surveyed: lambda *_: None,  # It is about an endpoint, and is kept in memory.
     audit.Ordered: settling.order,
     hydrate.Fetched: payloads.apply,
     hydrate.Enriched: payloads.enrich,
@@ -35,6 +35,8 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     seal.Checked: verdicts.checked,
     reorg.Stands: verdicts.stands,
     reorg.Falls: verdicts.falls,
+    reorg.Denied: verdicts.denied,
+    reorg.Judged: verdicts.judged,
     reorg.Undecided: verdicts.undecided,
     ingest.StreamsDown: gaps.streams_down,
     ingest.StreamsUp: gaps.streams_up,
@@ -61,6 +63,7 @@ MOVES_PROOF = (
     seal.Checked,
     reorg.Stands,
     reorg.Falls,
+    reorg.Judged,
 )
 
 

@@ -6,6 +6,7 @@ from reeflog.messages.base import BaseTask, Cost, Record, Tagged
 TIP_MARGIN_SLOTS = 4
 PAGE_ROWS_MIN = 10
 PAGE_ROWS_MAX = 1000
+LAST_SLOT = 2**63 - 2
 
 
 def page_size(rows_expected: float) -> int:
@@ -39,20 +40,45 @@ class Walk(BaseTask, frozen=True):
     restarts: int = 0
     again: bool = False
     at_once: bool = False
+    again_through: int = LAST_SLOT
+    known: str | None = None  # A row that is of the journal's chain; "" if the address had none.
+    empty_through: int = 0  # It had none through this slot, when it was last listed.
 
     def cost(self) -> Cost:
         if self.seek is not None:
             return {"getFirstAvailableBlock": 1, "getBlocks": 1, "getBlock": 1}
-        return {"getSignaturesForAddress": 1, "getFirstAvailableBlock": 1}
+        return {"getSignaturesForAddress": 1} | ({"getBlock": 1} if self.known is None else {})
 
     def describe(self) -> dict[str, object]:
         return {"address": self.address, "slots": f"{self.floor}-{self.top}"}
+
+
+class Survey(BaseTask, frozen=True):
+    """Learn whether an endpoint has every block of these slots, from the last one down."""
+
+    kind = "survey"
+    is_evidence = True
+    first_slot: int
+    last_slot: int
+
+    def cost(self) -> Cost:
+        return {"getBlocks": 1, "getBlock": 3}
+
+    def describe(self) -> dict[str, object]:
+        return {"slots": f"{self.first_slot}-{self.last_slot}"}
+
+
+class Surveyed(Tagged, frozen=True):
+    first_slot: int
+    last_slot: int
+    lack: str | None = None  # Why the endpoint cannot prove these slots. None: it has them all.
 
 
 class Order(BaseTask, frozen=True):
     """Read a block, to order events that no one listing has all of."""
 
     kind = "order"
+    is_evidence = True
     slot: int
 
     def cost(self) -> Cost:
@@ -73,6 +99,8 @@ class Listed(Tagged, frozen=True):
     proves_through: int  # Above this the listing was too near the tip to count as proof.
     again: bool = False  # The second listing of a proven range.
     at_once: bool = False  # Append what is missing now, with its payload owed.
+    again_through: int = LAST_SLOT  # Above this, it is not the second listing that is owed.
+    newest: str | None = None  # The head of the index, if it was read; "" if that is empty.
 
 
 class ListingChunk(Tagged, frozen=True):
@@ -89,12 +117,6 @@ class Unreachable(Tagged, frozen=True):
     first_slot: int
     last_slot: int
     detail: str
-
-
-class Receded(Tagged, frozen=True):
-    """The finalized tip has gone back: a node lags, or the ledger was rolled back."""
-
-    first_slot: int
 
 
 class Ordered(Tagged, frozen=True):

@@ -21,8 +21,12 @@ class Tagged(msgspec.Struct, frozen=True, tag=True):
 
 class BaseTask(Tagged, frozen=True):
     kind: ClassVar[str]  # `task=` in the event log.
+    is_evidence: ClassVar[bool] = (
+        False  # Its result counts only if the node then shows its checkpoint.
+    )
 
     def cost(self) -> Cost:
+        """The calls that it expects to make. The budget is put right when it ends."""
         raise NotImplementedError
 
     def extra_seconds(self) -> float:

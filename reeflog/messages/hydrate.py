@@ -57,6 +57,7 @@ class Named(Record, frozen=True):
 
 class Enrich(BaseTask, frozen=True):
     kind = "enrich"
+    is_evidence = True
     what: Enrichment
     events: list[Named]
     per_call: int = ACCOUNTS_PER_CALL

@@ -1,22 +1,36 @@
 """The probe's task and result."""
 
 from reeflog.messages.base import BaseTask, Cost, Tagged
+from reeflog.solana.replies import Checkpoint
+
+
+class Contradiction(Tagged, frozen=True):
+    """A node of the journal's cluster showed another chain than the journal's."""
+
+    slot: int  # Of the checkpoint that it contradicted.
+    tip: int
 
 
 class Probe(BaseTask, frozen=True):
-    """Learn an endpoint's finalized tip and, if asked, its cluster and how far back it goes."""
+    """Learn an endpoint's newest block, and tie it to the journal's chain."""
 
     kind = "probe"
-    identify: bool
+    identify: bool  # Also ask for its cluster, and how far back it goes.
     expected_genesis: str | None
+    checkpoints: list[Checkpoint]  # The journal's, oldest first.
+    base: Checkpoint | None  # A block that it showed lately, from which its blocks are counted.
+    earlier: Contradiction | None = None  # If it does so again, the ledger was rolled back.
 
     def cost(self) -> Cost:
-        return {"getSlot": 1} | dict.fromkeys(
+        return {"getSlot": 1, "getBlocks": 1, "getBlock": 2} | dict.fromkeys(
             ("getGenesisHash", "getFirstAvailableBlock") if self.identify else (), 1
         )
 
 
 class Probed(Tagged, frozen=True):
-    finalized_slot: int
+    finalized_slot: int  # Of the newest block that the node gives, and so has indexed.
     genesis_hash: str | None
     first_kept: int | None = None
+    top: Checkpoint | None = None  # That block.
+    unbroken_from: int = 0  # The node has every block from this slot to the top.
+    undone_from: int | None = None  # A rollback undid the checkpoints from this slot on.

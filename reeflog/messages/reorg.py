@@ -14,17 +14,36 @@ class Review(Seal, frozen=True):
 
 
 class Examine(BaseTask, frozen=True):
-    """Seek evidence for or against a suspect."""
+    """Look a suspect up."""
 
     kind = "reorg"
     claim: Claim
     watched: tuple[str, ...]  # With those of the event, should one have been removed since.
 
     def cost(self) -> Cost:
-        return {"getTransaction": 1, "getSignatureStatuses": 1, "getBlock": 2, "getBlocks": 1}
+        return {"getTransaction": 1, "getSignatureStatuses": 1}
 
     def describe(self) -> dict[str, object]:
         return {"seq": self.claim.seq, "slot": self.claim.slot}
+
+
+class ReadBlock(BaseTask, frozen=True):
+    """Learn what one slot holds, for all of its suspects that the look-ups denied."""
+
+    kind = "reorg"
+    claims: list[Claim]
+
+    def cost(self) -> Cost:
+        return {"getBlock": 3, "getBlocks": 1}
+
+    def describe(self) -> dict[str, object]:
+        return {"count": len(self.claims), "slot": self.claims[0].slot}
+
+
+class Denied(Tagged, frozen=True):
+    """Neither look-up knows the event. That is no evidence: only its slot's block can tell."""
+
+    seq: int
 
 
 class Stands(Tagged, frozen=True):
@@ -47,8 +66,11 @@ class Falls(Tagged, frozen=True):
 class Undecided(Tagged, frozen=True):
     seq: int
     detail: str
-    denied: bool = False
     pruned: bool = False
 
 
 Verdict = Stands | Falls | Undecided
+
+
+class Judged(Tagged, frozen=True):
+    verdicts: list[Verdict]

@@ -9,16 +9,19 @@ from reeflog.base.settings import Endpoint
 from reeflog.messages import audit, commands, hydrate, ingest, probe, reorg, seal, webhooks
 from reeflog.messages.base import Cost, RetryNow, Tagged
 from reeflog.solana.failures import Failure
+from reeflog.solana.replies import Checkpoint
 
 Task = (
     probe.Probe
     | audit.Walk
+    | audit.Survey
     | audit.Order
     | hydrate.Hydrate
     | hydrate.Enrich
     | seal.Seal
     | reorg.Review
     | reorg.Examine
+    | reorg.ReadBlock
     | webhooks.Push
 )
 Result = (
@@ -27,12 +30,14 @@ Result = (
     | audit.Listed
     | audit.ListingChunk
     | audit.Unreachable
-    | audit.Receded
+    | audit.Surveyed
     | audit.Ordered
     | hydrate.Fetched
     | hydrate.Enriched
     | seal.Checked
     | reorg.Verdict
+    | reorg.Denied
+    | reorg.Judged
     | ingest.StreamsDown
     | ingest.StreamsUp
     | commands.Watch
@@ -113,6 +118,7 @@ class Assignment(Tagged, frozen=True):
     token: str
     task: Task
     endpoints: tuple[Endpoint, ...]
+    checkpoints: tuple[Checkpoint | None, ...]  # The newest that each has shown.
     timeout_s: float
 
 

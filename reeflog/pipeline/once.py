@@ -12,7 +12,7 @@ from reeflog.base.clock import Clock
 from reeflog.base.errors import Refused
 from reeflog.base.settings import SECONDS_MAX, Settings
 from reeflog.journal.database import open_to_read
-from reeflog.messages.wire import Assignment, Outcome, Result
+from reeflog.messages.wire import Outcome, Result
 from reeflog.pipeline.probe import work as probe
 from reeflog.pipeline.probe.plan import ProbePlanner
 from reeflog.runtime.client import JournalClient
@@ -125,9 +125,8 @@ class Once:
         sent_at = clock.now()
         for node in nodes:
             node.charge(task.cost(), sent_at)
-        endpoints = tuple(node.endpoint for node in nodes)
         timeout_s = self.context.settings.timeout_seconds
-        outcome, calls = perform(jobs, Assignment("", task, endpoints, timeout_s))
+        outcome, calls = perform(jobs, planned.assignment("", timeout_s))
         failure = outcome.failure
         for node in nodes:
             node.settle(task.cost(), calls[node.name], failure, sent_at, clock.now())

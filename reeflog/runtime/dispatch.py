@@ -6,7 +6,7 @@ from itertools import count
 
 from reeflog.base.clock import Clock
 from reeflog.base.eventlog import emit
-from reeflog.messages.wire import Assignment, Heartbeat, Message, Role
+from reeflog.messages.wire import Heartbeat, Message, Role
 from reeflog.runtime.planner import PlannedTask, Planner
 from reeflog.runtime.sockets import HEARTBEAT_S
 
@@ -71,15 +71,14 @@ class Dispatcher:
         cost = task.cost()
         for node in planned.nodes:
             node.charge(cost, now)
-        requests = min(sum(cost.values()), REQUESTS_TIMED_MAX) * len(planned.nodes)
+        requests = min(sum(cost.values()) + 1, REQUESTS_TIMED_MAX) * len(planned.nodes)
         limit_s = requests * self._timeout_s + task.extra_seconds() + DEADLINE_GRACE_S
         self.sent[token] = Sent(token, planned, planner, worker, now, self._listened_s + limit_s)
         worker.tokens.add(token)
         emit("task.enqueued", task=task.kind, id=token, **task.describe())
         endpoint = planned.nodes[0].name if planned.nodes else None
         emit("task.dispatched", task=task.kind, id=token, worker=worker.name, endpoint=endpoint)
-        endpoints = tuple(node.endpoint for node in planned.nodes)
-        self._send(worker.name, Assignment(token, task, endpoints, self._timeout_s))
+        self._send(worker.name, planned.assignment(token, self._timeout_s))
 
     def take(self, token: str) -> Sent | None:
         """Close a task. None if the token is stale: that task has had its terminal event."""

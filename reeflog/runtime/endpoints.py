@@ -5,10 +5,13 @@ from collections.abc import Collection, Sequence
 from reeflog.base.clock import Backoff, Clock
 from reeflog.base.eventlog import emit
 from reeflog.base.settings import Endpoint
+from reeflog.journal.proof.coverage import Span
 from reeflog.messages.base import Cost
 from reeflog.messages.probe import Probed
 from reeflog.runtime.budget import Budget
+from reeflog.runtime.holdings import Holdings
 from reeflog.solana.failures import Failure, Reason
+from reeflog.solana.replies import Checkpoint
 
 LAG_SLOTS_MAX = 32
 BENCH_AT_STRIKES = 2
@@ -35,11 +38,14 @@ class EndpointState:
         self.endpoint = endpoint
         self.name = endpoint.name
         self.budget = Budget(endpoint)
-        self.tip: int | None = None  # None until its cluster is known to be the journal's.
+        self.tip: int | None = None  # None unless it is known to be on the journal's chain.
+        self.holdings = Holdings()
+        self.is_advancing = False  # Its last probe found new blocks.
+        self.failed_probes = 0  # In a row.
         self.probed_at = float("-inf")
         self.first_kept = 0
         self.is_archive = False
-        self.refusal: str | None = None  # Set for good if it is of another cluster.
+        self.refusal: str | None = None  # While it is of another cluster.
         self.given_up = False  # By a one-shot command, which cannot try for ever.
         self.lag_slots = 0
         self.benched: str | None = None
@@ -50,7 +56,11 @@ class EndpointState:
 
     @property
     def answers(self) -> bool:
-        return self._rests.get("getSlot", Backoff()).strikes < BENCH_AT_STRIKES
+        return self.failed_probes < BENCH_AT_STRIKES
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return self.holdings.tops[-1] if self.holdings.tops else None
 
     @property
     def healthy(self) -> bool:
@@ -72,7 +82,7 @@ class EndpointState:
     ) -> None:
         """Learn from a finished task, which was charged `cost` and made `calls`."""
         self.calls += sum(calls.values())
-        self.budget.charge({name: calls.get(name, 0) - cost[name] for name in cost}, now)
+        self.budget.charge({m: calls.get(m, 0) - cost.get(m, 0) for m in cost | calls}, now)
         if failure and failure.endpoint == self.name:
             self._fail(failure, sent_at, now)
         else:
@@ -80,7 +90,7 @@ class EndpointState:
                 self.budget.note_accepted(method, count, now)
         # Only a task that was sent after the failure can show that it has passed.
         for method, rest in list(self._rests.items()):
-            passed = failure is None and method in cost and sent_at > rest.struck_at
+            passed = failure is None and method in cost | calls and sent_at > rest.struck_at
             if passed or now > rest.until + REST_FORGOTTEN_S:
                 del self._rests[method]
         self.announce()
@@ -88,9 +98,11 @@ class EndpointState:
     def announce(self) -> None:
         failing = any(rest.strikes >= BENCH_AT_STRIKES for rest in self._rests.values())
         reason = detail = None
+        if self.refusal:
+            return
         if self.lag_slots:
             reason, detail = Reason.NODE_BEHIND.value, f"{self.lag_slots} slots behind another"
-        elif failing and self.last_failure:
+        elif (failing or not self.answers) and self.last_failure:
             reason, detail = self.last_failure.reason, self.last_failure.detail
         if reason and not self.benched:
             emit("endpoint.benched", endpoint=self.name, reason=reason, detail=detail)
@@ -102,8 +114,11 @@ class EndpointState:
         self.errors += 1
         self.last_failure = failure
         if failure.reason == Reason.WRONG_CLUSTER:
-            self.tip, self.refusal = None, failure.detail
-            emit("endpoint.refused", endpoint=self.name, detail=failure.detail)
+            if not self.refusal:
+                emit("endpoint.refused", endpoint=self.name, detail=failure.detail)
+            self.tip, self.refusal, self.benched = None, failure.detail, failure.reason
+        elif failure.reason == Reason.OTHER_CHAIN:
+            self.tip = None
         elif failure.reason not in _ABOUT_THE_KEY or failure.method in _WITHOUT_A_KEY:
             rest = self._rests.setdefault(failure.method, Backoff())
             limited = failure.reason == Reason.RATE_LIMITED
@@ -119,25 +134,35 @@ class Endpoints:
         self.nodes = [EndpointState(endpoint) for endpoint in endpoints]
         self.budget_frees_at: float | None = None  # The soonest that a refused task could go.
         self.rest_ends_at: float | None = None  # The same, for one that waits out a failure.
+        self.revision = 0  # Rises with all that is learned of their tips and their blocks.
         self._clock = clock
 
     def usable(self) -> list[EndpointState]:
         return [node for node in self.nodes if node.tip is not None and not node.given_up]
 
-    def best(self, avoid: Collection[str] = ()) -> list[EndpointState]:
+    def best(
+        self, avoid: Collection[str] = (), among: Collection[EndpointState] | None = None
+    ) -> list[EndpointState]:
         """The healthy ones that are not to be avoided; failing that, whatever there is."""
-        usable = self.usable()
+        usable = [node for node in self.usable() if among is None or node in among]
         wanted = [node for node in usable if node.name not in avoid] or usable
         return [node for node in wanted if node.healthy] or wanted
 
     def tip(self) -> int | None:
         return next((node.tip for node in self.best()), None)
 
+    def holders(self, span: Span) -> list[EndpointState]:
+        return [node for node in self.usable() if node.holdings.holds(span)]
+
     def choose(
-        self, cost: Cost, avoid: Collection[str] = (), turn: int = 0
+        self,
+        cost: Cost,
+        avoid: Collection[str] = (),
+        turn: int = 0,
+        among: Collection[EndpointState] | None = None,
     ) -> EndpointState | None:
         """`turn` moves the preference along, so that a retry asks someone else."""
-        nodes = self.best(avoid)
+        nodes = self.best(avoid, among)
         start = turn % len(nodes) if nodes else 0
         return next((n for n in (*nodes[start:], *nodes[:start]) if self.admits(n, cost)), None)
 
@@ -163,10 +188,19 @@ class Endpoints:
 
     def first_kept(self) -> int:
         """Below this no endpoint keeps anything. An archive that seems pruned is only down."""
-        return min(0 if n.is_archive else n.first_kept for n in self.nodes if not n.refusal)
+        kept = (0 if n.is_archive else n.first_kept for n in self.nodes if not n.refusal)
+        return min(kept, default=0)
 
     def note_probe(self, node: EndpointState, probed: Probed) -> None:
+        assert probed.top
+        self.revision += 1
+        node.is_advancing = node.checkpoint is None or probed.top.slot > node.checkpoint.slot
+        if probed.undone_from is not None:
+            for each in self.nodes:  # Any other may still be on the chain that was undone.
+                each.tip = None
+        node.holdings.add_top(probed.top, probed.unbroken_from)
         node.tip, node.probed_at = probed.finalized_slot, self._clock.now()
+        node.refusal, node.failed_probes = None, 0
         if probed.first_kept is not None:
             node.first_kept = probed.first_kept
             node.is_archive |= probed.first_kept == 0
@@ -176,8 +210,8 @@ class Endpoints:
         node.announce()
 
     def refusal(self) -> str | None:
-        """Why nothing can run, if every endpoint is of another cluster."""
-        if not all(node.refusal for node in self.nodes):
+        """Why nothing can run, if no endpoint has ever been of the journal's cluster."""
+        if not all(node.refusal and not node.checkpoint for node in self.nodes):
             return None
         first = self.nodes[0]
         return (

@@ -12,6 +12,7 @@ from reeflog.base.settings import Settings
 from reeflog.journal.writer import Writer
 from reeflog.messages import wire
 from reeflog.messages.audit import Listed
+from reeflog.messages.base import RetryNow
 from reeflog.messages.ingest import Notified, Subscriptions
 from reeflog.messages.wire import Outcome, Result, Role
 from reeflog.runtime.dispatch import Dispatcher, Send, Sent
@@ -26,6 +27,7 @@ from reeflog.solana.failures import Failure
 
 IDLE_S = 0.2
 LOOK_S = 0.01
+CLOCK_STEP_S = 5
 LAST_TASKS_S = 2.0  # The end of the drain limit is kept for the tasks of the last round.
 POSTED_KEPT = 100  # While the disk is full.
 
@@ -76,6 +78,7 @@ class Engine:
         self.staged: deque[Staged] = deque()
         self._told: Subscriptions | None = None
         self._look_at = float("-inf")
+        self._clock_offset_s = float("inf")
         self._deadline = self._round_ends_at = float("inf")
         on_event(self.counter)
         emit("daemon.started", epoch=epoch, program=writer.db.fact("program"))
@@ -83,6 +86,7 @@ class Engine:
     def step(self, messages: Sequence[wire.Message]) -> None:
         revision = self.context.revision
         self.dispatcher.advance()
+        self._notice_clock_step()
         finished, submits = self._sort(messages)
         if finished or submits:
             self._commit(finished, submits)
@@ -256,6 +260,13 @@ class Engine:
                 "task.failed", task=sent.planned.task.kind, id=sent.token, **failed(failure).fields
             )
             sent.planner.closed(sent.planned, Outcome(failure=failure))
+
+    def _notice_clock_step(self) -> None:
+        """Retry times are by the wall clock, which may have been fast in this run or the last."""
+        offset_s = self._clock.wall_ms() / 1000 - self._clock.now()
+        if offset_s < self._clock_offset_s - CLOCK_STEP_S:
+            self.context.post.append(RetryNow())
+        self._clock_offset_s = offset_s
 
     def _expire(self) -> None:
         for worker in self.dispatcher.silent():

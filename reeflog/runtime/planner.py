@@ -1,6 +1,7 @@
 """A planner turns one kind of debt into tasks. The engine asks each in order of priority."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ from reeflog.base.clock import Backoff, Clock
 from reeflog.base.settings import Settings
 from reeflog.journal.database import Database
 from reeflog.journal.proof.coverage import LAST_SLOT
-from reeflog.messages.wire import Outcome, Result, Role, Task
+from reeflog.messages.wire import Assignment, Outcome, Result, Role, Task
 from reeflog.runtime.endpoints import Endpoints, EndpointState
 from reeflog.solana.failures import Failure, Reason
 
@@ -33,6 +34,11 @@ class PlannedTask(NamedTuple):
     task: Task
     nodes: list[EndpointState]  # The first does the work. Empty for a task that calls no node.
     subject: Any = None  # The planner's own note of what this is for.
+
+    def assignment(self, token: str, timeout_s: float) -> Assignment:
+        endpoints = tuple(node.endpoint for node in self.nodes)
+        checkpoints = tuple(node.checkpoint for node in self.nodes)
+        return Assignment(token, self.task, endpoints, checkpoints, timeout_s)
 
 
 class Ending(NamedTuple):
@@ -117,19 +123,32 @@ class Attempts:
     def is_resting(self, context: Context) -> bool:
         return context.endpoints.is_resting(self.backoff.until)
 
-    def note(self, context: Context, failure: Failure | None) -> None:
+    def note(
+        self,
+        context: Context,
+        failure: Failure | None,
+        among: Collection[EndpointState] | None = None,
+    ) -> None:
         if failure is None:
             self.backoff = Backoff()
         elif failure.reason != Reason.RATE_LIMITED:  # That one rests the endpoint itself.
             self.avoid.add(failure.endpoint or "")
-            untried = any(node.name not in self.avoid for node in context.endpoints.usable())
+            able = context.endpoints.usable() if among is None else among
+            untried = any(node.name not in self.avoid for node in able)
             if failure.endpoint is None or not untried:
                 self.backoff.strike(context.clock.now())
                 patient = self.backoff.strikes < LAST_RESORT_AT_STRIKES
                 self.avoid = set(self.last_resort if patient else ())
 
-    def choose(self, context: Context, task: Task, slot: int = LAST_SLOT) -> EndpointState | None:
+    def choose(
+        self,
+        context: Context,
+        task: Task,
+        slot: int = LAST_SLOT,
+        among: Collection[EndpointState] | None = None,
+    ) -> EndpointState | None:
         """Those that have pruned `slot` are avoided too."""
         if self.is_resting(context):
             return None
-        return context.endpoints.choose(task.cost(), self.avoid | context.endpoints.lacking(slot))
+        avoid = self.avoid | context.endpoints.lacking(slot)
+        return context.endpoints.choose(task.cost(), avoid, among=among)

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     INVALID_KEY = "invalid_key"
     UNSUPPORTED_VERSION = "unsupported_version"
     WRONG_CLUSTER = "wrong_cluster"
+    OTHER_CHAIN = "other_chain"
     UNKNOWN = "unknown"
 
 

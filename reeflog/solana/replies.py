@@ -47,11 +47,23 @@ class Status(_Reply, frozen=True):
         return self.confirmation_status == "finalized"
 
 
-class BlockHeader(_Reply, frozen=True):
+class Checkpoint(msgspec.Struct, frozen=True, array_like=True):
+    """A finalized block. A node that shows it is on the same chain, up to that slot."""
+
+    slot: int
+    blockhash: str
+    height: int | None
+
+
+class BlockHeader(_Reply, frozen=True, kw_only=True):
+    blockhash: str
+    previous_blockhash: str
     parent_slot: Slot
+    block_height: Slot | None = None
+    block_time: int | None = None
 
 
-class BlockSignatures(_Reply, frozen=True):
+class BlockSignatures(BlockHeader, frozen=True):
     # Required: a reply without the list must never read as a block that lacks a transaction.
     signatures: list[str]
 

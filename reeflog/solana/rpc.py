@@ -39,8 +39,14 @@ _decode_answers = msgspec.json.Decoder(_Answer | list[_Answer]).decode
 class Rpc:
     """One endpoint. Every method raises RpcError unless it has a well-formed answer."""
 
-    def __init__(self, endpoint: Endpoint, post: Callable[[bytes], Reply]) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        post: Callable[[bytes], Reply],
+        checkpoint: replies.Checkpoint | None = None,
+    ) -> None:
         self.endpoint = endpoint
+        self.checkpoint = checkpoint  # The newest block of the journal's chain that it has shown.
         self.calls: Counter[str] = Counter()
         self._post = post
 
@@ -112,10 +118,6 @@ class Rpc:
         """None if the node gives no finalized block, which does not prove a skipped slot."""
         block = self.block(slot, "signatures", "finalized", replies.BlockSignatures)
         return None if block is None else list(block.signatures)
-
-    def parent_slot(self, slot: int) -> int | None:
-        block = self.block(slot, "none", "finalized", replies.BlockHeader)
-        return None if block is None else int(block.parent_slot)
 
     def block_transactions(self, slot: int) -> list[Transaction]:
         """Every transaction of a confirmed block; none if the node gives no block."""

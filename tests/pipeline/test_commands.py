@@ -91,7 +91,8 @@ def test_the_commands_bring_a_journal_to_the_chain_without_a_daemon(stack):
     calls = stack.node.calls.copy()
     assert pick(ask(stack, "reorg check", "--limit", 4), "intact", "more") == (4, True)
     calls = stack.node.calls - calls
-    assert (calls["getSignatureStatuses"], calls["getTransaction"], calls["getBlock"]) == (1, 0, 0)
+    assert (calls["getSignatureStatuses"], calls["getTransaction"]) == (1, 0)
+    assert calls["getBlock"] <= 2  # The probe's two headers.
 
 
 @pytest.mark.parametrize("command", KEYS)

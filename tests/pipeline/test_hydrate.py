@@ -66,7 +66,7 @@ def test_a_refused_key_is_invalid_and_holds_nobody(listed, monkeypatch):
 
 
 def test_pruned_everywhere_is_unavailable_but_another_endpoint_is_asked_first(listed):
-    listed.faults.first_available_slot = listed.chain.slot - 1
+    listed.faults.first_available_slot = listed.chain.finalized_slot - 2
     listed.endpoints.append({"name": "archive", "rpc": listed.add_node().rpc_url})
     assert hydrate(listed, "--limit", 2).json["hydrated"] == 2
 
@@ -86,7 +86,8 @@ def test_a_block_replaces_many_calls_and_a_hidden_one_falls_back(make_stack):
     stack.node.calls.clear()
 
     assert hydrate(stack, block_threshold=10).json["hydrated"] == 33
-    assert (stack.node.calls["getBlock"], stack.node.calls["getTransaction"]) == (2, 13)
+    blocks = stack.node.calls["getBlock"] - 2  # Less the probe's two headers.
+    assert (blocks, stack.node.calls["getTransaction"]) == (2, 13)
     assert not any(stack.node.fetched[tx.signature] for tx in crowded)
     stack.assert_matches_chain()
 

@@ -100,5 +100,6 @@ def test_a_rollback_of_quiet_slots_loses_nothing_that_lands_in_them(world):
     world.run(90)
     world.settle()
 
-    assert [row["late"] for row in world.rows("settled")] == [False, True]
+    assert [row["late"] for row in world.rows("settled")] == [False, False]
+    assert world.log("proof.voided")[0]["from_slot"] <= unheard.slot
     world.assert_matches_chain()

@@ -34,7 +34,7 @@ def test_a_bug_in_a_worker(make_world):
     world, sent = start(make_world), []
     sockets = SimpleNamespace(send=lambda _, message: sent.append(wire.encode(message)))
     desk = _Desk(sockets, wire.Role.SEALER, buggy)
-    desk.work(wire.Assignment("1", Probe(False, None), (ENDPOINT,), 1))
+    desk.work(wire.Assignment("1", Probe(False, None, [], None), (ENDPOINT,), (None,), 1))
     world.engine.step([wire.decode(sent[0])])
     [fields] = world.log("loop.crashed")
     assert_logged(fields)

@@ -31,7 +31,12 @@ def play(directory, seed):
 
 
 def _deploy(directory, seed, luck):
-    chain = Chain(seed, finality_lag=luck.choice([0, 6, 12]), skip_rate=luck.choice([0.05, 0.3]))
+    chain = Chain(
+        seed,
+        finality_lag=luck.choice([0, 6, 12]),
+        skip_rate=luck.choice([0.05, 0.3]),
+        empty_blocks=luck.random() < 0.2,
+    )
     since_slot = chain.slot + HISTORY_SLOTS // 3 if luck.random() < 0.3 else None
     past = Traffic(-1 - seed)
     for _ in range(luck.choice([0, 6])):
@@ -65,26 +70,39 @@ class Storm:
         self.mentions = luck.choice([[(PROGRAM,)], [(PROGRAM,), (SECOND,), (PROGRAM, SECOND)]])
         self.made = []
         self.undone_seq = None
+        self.foreign_until = {}
         self.troubles = luck.sample(
             [
                 *(self.fork, self.phantom, self.misreport, self.crash_journal, self.crash_process),
                 *(self.spoil_socket, self.spoil_node, self.spoil_replies, self.spoil_network),
                 *(self.hide_blocks, self.heal_node, self.burst, self.cut_page),
+                *(self.jump_to_snapshot, self.change_cluster, self.wild_reply, self.lag_index),
+                *(self.step_clock, self.repeat_as_failed),
                 # Each of these heals only if the others leave the second listing alone.
                 luck.choice([self.overlook, self.overlook, self.prune, self.roll_back]),
             ],
-            k=luck.randint(3, 9),
+            k=luck.randint(3, 11),
         )
         for node in self.nodes:
             node.faults.old_dialect = luck.random() < 0.5
             node.faults.drop_rate = luck.choice([0, 0.25, 0.5])
             node.faults.lag_slots, node.faults.lag_rate = luck.choice([0, 0, 10]), 0.3
+            node.faults.ignores_min_context_slot = luck.random() < 0.2
+            node.faults.local_from_slot = luck.choice([0, self.chain.slot])
+        if len(self.nodes) > 1 and luck.random() < 0.2:
+            archive = self.nodes[-1].faults
+            archive.old_faithful, archive.lag_slots, archive.lag_rate = True, 20, 1
         if luck.random() < 0.1:
             world.faults.max_version = 0
             world.referee.may_lack_payloads = True
 
     def blow(self):
         world, luck = self.world, self.luck
+        for node, until in self.foreign_until.items():
+            if world.clock.now() >= until:
+                node.impostor = None
+            elif node.impostor:
+                node.impostor.advance(world.slots_per_turn)
         if world.engine is None and luck.random() < 0.4:
             world.start_journal()
         if world.engine and len(self.mentions) > 1:
@@ -102,10 +120,14 @@ class Storm:
         world.network.weather = Weather()
         for node in self.nodes:
             self.heal_node(node)
-        if world.engine is None:
-            world.start_journal()
+            node.impostor = None
+        self.nodes[-1].faults.lost_slots = ()  # As when the operator adds an archive.
+        world.clock.fast_by_s = 0
         world.turn_s = 1
-        world.run(world.network.weather.delay_max_s + 1)
+        for _ in range(2):  # A refusal from the storm may still be on its way.
+            if world.engine is None:
+                world.start_journal()
+            world.run(world.network.weather.delay_max_s + 1)
         if self.undone_seq:
             world.until(lambda: any(row["seq"] == self.undone_seq for row in world.rows("reorgs")))
 
@@ -127,6 +149,51 @@ class Storm:
             undone = self.luck.choice(settled)
             self.undone_seq, self.world.referee.rolled_back = undone["seq"], True
             self.chain.roll_back(undone["slot"] - self.luck.randint(1, 10))
+
+    def jump_to_snapshot(self):
+        """A node is down for a while, and comes back without the slots that it missed."""
+        self.troubles.remove(self.jump_to_snapshot)
+        node, first = self.luck.choice(self.nodes), self.chain.slot + 1
+        for _ in range(3):
+            self.made.append(self.chain.submit(self._make(), notify=False))
+            self.chain.advance(self.luck.randint(2, 8))
+        node.faults.lost_slots = [range(first, self.chain.slot)]
+        self.world.referee.may_lack_payloads = True
+
+    def change_cluster(self):
+        """For some seconds a URL answers as another cluster: far ahead, far behind, or a twin."""
+        world, luck, node = self.world, self.luck, self.luck.choice(self.nodes)
+        is_known = world.engine and world.db.fact("genesis_hash")
+        if is_known and world.clock.now() > self.foreign_until.get(node, -99) + 5:
+            first_slot = luck.choice([20_000_000, 100, self.chain.slot - 20])
+            node.impostor = Chain(-1, self.chain.finality_lag, first_slot, skip_rate=0.05)
+            traffic = Traffic(f"foreign {world.clock.now()}")
+            for _ in range(luck.choice([0, 10])):
+                node.impostor.submit(traffic.next())
+                node.impostor.advance(2)
+            self.foreign_until[node] = world.clock.now() + luck.uniform(5, 20)
+
+    def wild_reply(self):
+        """Once only: a second reply that agrees is believed."""
+        self.troubles.remove(self.wild_reply)
+        methods = (*_MISHAPS.keys() - {"getSignaturesForAddress"}, "getFirstAvailableBlock")
+        later = [None] * self.luck.randint(0, 4)
+        self.luck.choice(self.nodes).script(self.luck.choice(sorted(methods)), *later, "wild")
+
+    def lag_index(self):
+        """The index writer stops for a moment. What it has written stays written."""
+        faults = self.luck.choice(self.nodes).faults
+        faults.index_lag_slots = min(faults.index_lag_slots + self.world.slots_per_turn, 12)
+
+    def step_clock(self):
+        self.world.clock.fast_by_s = self.luck.choice([7200, 0, -7200])
+
+    def repeat_as_failed(self):
+        settled = self.world.rows("settled", logs=False)
+        tx = settled and self.chain.find(self.luck.choice(settled)["signature"])
+        if tx and tx.slot <= self.chain.finalized_slot and not self.world.referee.rolled_back:
+            self.troubles.remove(self.repeat_as_failed)
+            self.chain.repeat_as_failed(tx)
 
     def fork(self):
         self.chain.fork(reland=0.6)
@@ -197,7 +264,8 @@ class Storm:
 
     def heal_node(self, node=None):
         node = node or self.luck.choice(self.nodes)
-        kept = ("old_dialect", "max_version", "holes", "holes_times")
+        kept = ("old_dialect", "max_version", "holes", "holes_times", "lost_slots")
+        kept += ("ignores_min_context_slot", "old_faithful", "local_from_slot")
         node.faults = Faults(**{name: getattr(node.faults, name) for name in kept})
         node.http_down = node.socket_down = False
 

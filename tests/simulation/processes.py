@@ -28,12 +28,13 @@ JOBS = {**probe.JOBS, **audit.JOBS, **seal.JOBS, **hydrate.JOBS, **reorg.JOBS}
 class FakeClock:
     def __init__(self):
         self.seconds = 0.0
+        self.fast_by_s = 0
 
     def now(self):
         return self.seconds
 
     def wall_ms(self):
-        return 1_800_000_000_000 + int(self.seconds * 1000)
+        return 1_800_000_000_000 + int((self.seconds + self.fast_by_s) * 1000)
 
 
 @dataclass
@@ -118,8 +119,10 @@ class Worker(Process):
     def obey(self, assignment):
         providers = [self.world.nodes[endpoint.name] for endpoint in assignment.endpoints]
         rpcs = [
-            Rpc(endpoint, provider.post)
-            for endpoint, provider in zip(assignment.endpoints, providers, strict=True)
+            Rpc(endpoint, self.world.nodes[endpoint.name].post, checkpoint)
+            for endpoint, checkpoint in zip(
+                assignment.endpoints, assignment.checkpoints, strict=True
+            )
         ]
         outcome = run(JOBS, assignment.task, rpcs)
         calls = {rpc.endpoint.name: rpc.calls for rpc in rpcs}

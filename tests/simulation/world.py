@@ -2,8 +2,10 @@
 
 import json
 import random
+from contextlib import suppress
 from itertools import count
 
+from reeflog.base.errors import Refused
 from reeflog.base.eventlog import off_event, on_event
 from reeflog.base.settings import Endpoint, Settings
 from reeflog.journal import status
@@ -61,6 +63,7 @@ class World:
         self.chain.subscribe(lambda *block: self.processes[Role.INGESTOR].hear(*block))
         self.engine = self.db = self._writer = None
         self._outgoing = []
+        self.refusals = 0
         self.referee = Referee(self)
         on_event(self.referee)
         create(self.path, PROGRAM, since_slot)
@@ -93,8 +96,9 @@ class World:
         """With `after_commit` it dies between a commit and the messages that tell of it."""
         if self.engine:
             if after_commit:
-                self.engine.step(self.network.receive(JOURNAL))
-                self.referee.after_step()
+                with suppress(Refused):
+                    self.engine.step(self.network.receive(JOURNAL))
+                    self.referee.after_step()
             self._outgoing.clear()
             off_event(self.engine.counter)
             self._close()
@@ -204,7 +208,13 @@ class World:
         self._outgoing.append((receiver, message))
 
     def _step(self, messages):
-        self.engine.step(messages)
+        try:
+            self.engine.step(messages)
+        except Refused:  # It was started while every endpoint was of another cluster.
+            assert all(node.refusal for node in self.engine.context.endpoints.nodes)
+            self.refusals += 1
+            self.kill_journal()
+            return
         self.referee.after_step()
         for receiver, message in self._outgoing:
             self.network.send(JOURNAL, receiver, message)

@@ -4,3 +4,6 @@ CREATE TABLE checkpoints (
     blockhash TEXT NOT NULL,
     height    INTEGER  -- NULL if the node gave none
 ) STRICT;
+
+-- Both look-ups deny the event, so its slot's block is to be read.
+ALTER TABLE suspects ADD COLUMN denied INTEGER NOT NULL DEFAULT 0;

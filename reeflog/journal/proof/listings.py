@@ -14,8 +14,8 @@ from reeflog.journal.database import Database
 from reeflog.journal.events import appending, recent
 from reeflog.journal.events.recent import Held
 from reeflog.journal.proof import coverage, gaps, suspects, waiting
-from reeflog.journal.proof.coverage import LAST_SLOT, Span
-from reeflog.messages.audit import Entry, Listed, ListingChunk, Receded
+from reeflog.journal.proof.coverage import Span
+from reeflog.messages.audit import Entry, Listed, ListingChunk
 from reeflog.messages.ingest import same_err
 
 
@@ -64,21 +64,6 @@ def seal_ahead(change: Change, chunk: ListingChunk) -> None:
     span = Span(chunk.ranked[0][1].slot, chunk.ranked[-1][1].slot)
     _count_socket_misses(change, chunk.address, span, [entry for _, entry, _ in agreed])
     _seal(change, chunk.address, agreed)
-
-
-def receded(change: Change, found: Receded) -> None:
-    """The proofs stand, but are owed a listing in case their slots are used again."""
-    db = change.db
-    start = max(found.first_slot, coverage.first_kept_slot(db))
-    for address in db.watched():
-        rows = db.rows("SELECT first_slot, last_slot FROM relistings WHERE address = ?", address)
-        owed_already = [Span(*row) for row in rows]
-        for first, last in coverage.proven(db, address, Span(start, LAST_SLOT)):
-            parts = coverage.subtract(Span(max(first, start), last), owed_already)
-            db.executemany(
-                "INSERT INTO relistings VALUES (?, ?, ?, '', ?)",
-                [(address, *part, change.now_ms) for part in parts],
-            )
 
 
 def _disputed_slots(db: Database, address: str, span: Span, entries: list[Entry]) -> set[int]:
@@ -199,8 +184,9 @@ def _prove(change: Change, listed: Listed, span: Span) -> None:
     db = change.db
     first_time = coverage.owed(db, listed.address, span)
     if listed.again:
-        coverage.cut(db, "relistings", listed.address, span)
-        coverage.cut(db, "unsound", listed.address, span)
+        second = Span(span.first, min(span.last, listed.again_through))
+        coverage.cut(db, "relistings", listed.address, second)
+        coverage.cut(db, "unsound", listed.address, second)
     db.executemany(
         "INSERT INTO relistings VALUES (?, ?, ?, ?, ?)",
         [(listed.address, *part, listed.endpoint, change.now_ms) for part in first_time],

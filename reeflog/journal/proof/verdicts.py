@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from reeflog.journal.change import Change
 from reeflog.journal.events import appending, payloads, recent
 from reeflog.journal.events.recent import Held
-from reeflog.journal.proof import coverage, suspects, waiting
-from reeflog.journal.proof.coverage import LAST_SLOT, Span
+from reeflog.journal.proof import checkpoints, coverage, suspects, waiting
+from reeflog.journal.proof.coverage import Span
 from reeflog.messages.ingest import TxRecord
-from reeflog.messages.reorg import Falls, Stands, Undecided
+from reeflog.messages.reorg import Denied, Falls, Judged, Stands, Undecided
 from reeflog.messages.seal import Checked
 
 # After this many look-ups, a sealed event that no endpoint keeps is left in peace.
@@ -55,8 +55,41 @@ def stands(change: Change, verdict: Stands) -> None:
             "endpoint.unsound", endpoint=endpoint, slots=str(Span(first, last)), seq=held.seq
         )
         change.tally[f"unsound.{endpoint}"] += 1
-    for key in db.rows("SELECT slot, signature FROM waiting WHERE rival = ?", held.seq):
+    for slot, err in db.rows("SELECT slot, err FROM waiting WHERE rival = ?", held.seq):
+        _settle_rivalry(change, held, slot, err)
+
+
+def _settle_rivalry(change: Change, held: Held, slot: int, err: str | None) -> None:
+    """A listing has the signature of an event that stands in another slot, or with another err.
+
+    The chain may record a signature again in a later block, as failed. The first one ran.
+    """
+    db, key = change.db, (slot, held.signature)
+    if slot > held.slot and err:
+        waiting.remove(db, *key)
+    elif slot < held.slot and held.err and (first := waiting.find(db, *key)):
+        source, rank = waiting.remove(db, *key)
+        appending.append(
+            change, [appending.NewEvent(first, source, appending.final_seal(err), rank)]
+        )
+    else:
         waiting.distrust(db, *key)
+
+
+def denied(change: Change, denial: Denied) -> None:
+    if change.db.run("UPDATE suspects SET denied = 1 WHERE seq = ?", denial.seq):
+        _mark_missing(change, denial.seq)
+
+
+def judged(change: Change, found: Judged) -> None:
+    for verdict in found.verdicts:
+        match verdict:
+            case Stands():
+                stands(change, verdict)
+            case Falls():
+                falls(change, verdict)
+            case Undecided():
+                undecided(change, verdict)
 
 
 def undecided(change: Change, verdict: Undecided) -> None:
@@ -69,10 +102,8 @@ def undecided(change: Change, verdict: Undecided) -> None:
     if verdict.pruned and held.sealed and not left_out_by and attempts >= PRUNED_TRIES:
         db.run("DELETE FROM suspects WHERE seq = ?", held.seq)
         return
-    if verdict.denied:
-        _mark_missing(change, held.seq)
     db.run(
-        "UPDATE suspects SET attempts = ?, retry_at = ?, detail = ? WHERE seq = ?",
+        "UPDATE suspects SET attempts = ?, retry_at = ?, detail = ?, denied = 0 WHERE seq = ?",
         attempts + 1,
         change.retry_at(attempts),
         verdict.detail,
@@ -152,18 +183,11 @@ def _roll_back(change: Change, undone: Held) -> None:
         undone.slot,
         undone.seq,  # A later arrival may be of the new chain, and says nothing of the old.
     )
-    first = max(db.fact("origin_slot"), coverage.first_kept_slot(db))
     if below:
         suspects.doubt(db, below[0])
         # Its trial speaks for the slots up to here, so the watermark waits for the verdict.
         db.run("UPDATE suspects SET last_slot = ? WHERE seq = ?", undone.slot, below[0])
-        first = max(first, below[1] + 1)
-    for address in db.watched():
-        coverage.void(db, address, Span(first, LAST_SLOT))
-    db.run("DELETE FROM waiting WHERE slot >= ?", first)
-    if first <= db.fact("complete_through_slot"):
-        db.set_fact("complete_through_slot", first - 1)
-        change.announce("proof.voided", from_slot=first)
+    checkpoints.void_from(change, below[1] + 1 if below else 0)
     change.tally["rollbacks"] += 1
 
 

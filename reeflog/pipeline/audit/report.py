@@ -13,10 +13,13 @@ from reeflog.base.settings import Settings
 from reeflog.journal import status
 from reeflog.journal.events import recent
 from reeflog.journal.proof import coverage
+from reeflog.journal.proof.checkpoints import JOURNAL_AHEAD_MAX_SLOTS
+from reeflog.journal.proof.coverage import Span
 from reeflog.messages.audit import TIP_MARGIN_SLOTS, Entry, Listed, Walk
 from reeflog.messages.ingest import same_err
 from reeflog.messages.wire import Outcome, Result
 from reeflog.pipeline.audit.plan import OrderPlanner
+from reeflog.pipeline.audit.survey import SurveyPlanner
 from reeflog.pipeline.audit.walks import AuditPlanner, Walking, Walks
 from reeflog.pipeline.audit.work import JOBS
 from reeflog.pipeline.once import Once
@@ -106,15 +109,26 @@ class _Scan:
     def run(self, *others: Planner) -> None:
         once, report, walks = self._once, self._report, Walks(self._once.context)
         try:
-            for walk in self._plan():
+            planned, survey, lack = self._plan(), SurveyPlanner(once.context), None
+            for walk in planned:
+                survey.want(Span(walk.floor, walk.top))
+            list(once.run([survey], JOBS))
+            for walk in planned:
                 self._require_a_page(walk)
-                walks.start(Walking(walk, "history"))
-                self._slots += walk.top - walk.floor + 1
+                held, left = survey.split(Span(walk.floor, walk.top))
+                lack = lack or next(
+                    (survey.lack_in(part) or f"no endpoint has slots {part}" for part in left), None
+                )
+                for first, last in held:
+                    seek = last + 1 if walk.seek or last < walk.top else None
+                    walks.start(Walking(replace(walk, floor=first, top=last, seek=seek), "history"))
+                    self._slots += last - first + 1
             planners = [AuditPlanner(once.context, walks, "history"), *others]
             for done in once.run(planners, JOBS, before_commit=self._compare):
                 if isinstance(done.planned.task, Walk):
                     self._count(done.planned.task, done.outcome)
-            assert self._slots_done == self._slots, (self._slots_done, self._slots)
+            if lack or self._slots_done < self._slots:
+                raise _Unfinished(lack or "the only endpoint that has these slots has failed")
             report.complete = True
         except (RpcError, _Unfinished) as error:
             report.error = str(error)
@@ -159,12 +173,19 @@ class _Scan:
         }
 
     def _tip(self) -> int:
-        known = self._once.db.fact("finalized_slot") or 0
         tip = self._once.connect()
+        known = self._once.db.fact("finalized_slot") or 0
         anchor = self._window.anchor_slot
         needed = min(known, anchor) if isinstance(anchor, int) else known
         if tip + TIP_MARGIN_SLOTS < needed:
-            raise _Unfinished(f"node_behind: the node is at slot {tip}, the journal at {known}")
+            wrong = (
+                "; if the node is right, run `reeflog mend`"
+                if known - tip > JOURNAL_AHEAD_MAX_SLOTS
+                else ""
+            )
+            raise _Unfinished(
+                f"node_behind: the node is at slot {tip}, the journal at {known}{wrong}"
+            )
         return tip
 
     def _top(self, tip: int) -> int:

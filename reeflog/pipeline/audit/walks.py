@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,6 +13,7 @@ from reeflog.messages.audit import (
     Walk,
 )
 from reeflog.messages.wire import Outcome, Role
+from reeflog.runtime.endpoints import EndpointState
 from reeflog.runtime.planner import Attempts, Context, PlannedTask, Planner
 from reeflog.solana.failures import Failure, Reason
 
@@ -47,12 +48,21 @@ class Walking:
         return self.attempts.backoff.strikes > 0
 
 
+class Head(NamedTuple):
+    """What the head of an address's index was, when it was last listed."""
+
+    signature: str  # Empty if the address had no rows.
+    through_slot: int
+    seen_at: float
+
+
 class Walks:
     def __init__(self, context: Context) -> None:
         self.of_address: defaultdict[str, list[Walking]] = defaultdict(list)
         self.waiting: defaultdict[Purpose, deque[Walking]] = defaultdict(deque)
         self.changed: set[str] = set()  # Addresses whose walks have moved.
         self.rows_per_slot: dict[str, float] = {}
+        self.heads: dict[str, Head] = {}
         self._context = context
 
     def start(self, walking: Walking) -> None:
@@ -64,10 +74,26 @@ class Walks:
         if walking in (walks := self.of_address[walking.walk.address]):
             walks.remove(walking)
 
+    def forget(self, address: str) -> None:
+        for walking in self.of_address.pop(address):
+            walking.is_over = True
+        self.heads.pop(address, None)
+        self.rows_per_slot.pop(address, None)
+
+    def able(self, walking: Walking) -> list[EndpointState]:
+        """The endpoints that may take a walk's next step."""
+        nodes, head = (
+            self._context.endpoints.holders(walking.span),
+            self.heads.get(walking.walk.address),
+        )
+        if head and walking.walk.known == "":
+            return [node for node in nodes if node.probed_at > head.seen_at]
+        return nodes
+
     def advance(self, walking: Walking, outcome: Outcome) -> None:
         address = walking.walk.address
         walking.in_flight = False
-        walking.attempts.note(self._context, outcome.failure)
+        walking.attempts.note(self._context, outcome.failure, self.able(walking))
         self.waiting[walking.purpose].appendleft(walking)
         self.changed.add(address)
         if outcome.failure:
@@ -77,6 +103,10 @@ class Walks:
         if isinstance(listed := outcome.result, Listed) and walking.purpose == "live":
             slots = listed.last_slot - listed.first_slot + 1
             self.rows_per_slot[address] = len(listed.entries) / slots
+            if listed.newest is not None:
+                self.heads[address] = Head(
+                    listed.newest, listed.last_slot, self._context.clock.now()
+                )
         if isinstance(outcome.rest, Walk):
             walking.walk = outcome.rest
         else:
@@ -84,12 +114,15 @@ class Walks:
 
     def _note_failure(self, walking: Walking, failure: Failure) -> None:
         context, walk = self._context, walking.walk
-        if failure.reason == Reason.ANCHOR_UNKNOWN:  # It has used up its tries; give it new ones.
+        is_spoiled = failure.reason == Reason.BAD_REPLY and walking.attempts.backoff.strikes > 3
+        if failure.reason == Reason.ANCHOR_UNKNOWN or (is_spoiled and walk.before):
             fresh = Walk(walk.address, *walking.span, walk.tip, seek=walk.top + 1)
-            walking.walk = replace(fresh, again=walk.again, at_once=walk.at_once)
+            walking.walk = replace(
+                fresh, again=walk.again, again_through=walk.again_through, at_once=walk.at_once
+            )
         elif failure.reason == Reason.HISTORY_MISSING and failure.endpoint:
             walking.pruned_at.add(failure.endpoint)
-            if all(node.name in walking.pruned_at for node in context.endpoints.usable()):
+            if all(node.name in walking.pruned_at for node in self.able(walking)):
                 context.post.append(Unreachable(walk.address, *walking.span, failure.detail))
                 if walking.purpose == "recheck":
                     self.drop(walking)
@@ -115,9 +148,12 @@ class AuditPlanner(Planner):
                 continue
             if walking.purpose != self._purpose:
                 self._walks.waiting[walking.purpose].append(walking)
-            elif node := walking.attempts.choose(self.context, walking.walk):
+            elif node := walking.attempts.choose(
+                self.context, walking.walk, among=self._walks.able(walking)
+            ):
                 walking.in_flight = True
-                planned = PlannedTask(walking.walk, [node], walking)
+                tip = min(walking.walk.tip, node.tip or 0)
+                planned = PlannedTask(replace(walking.walk, tip=tip), [node], walking)
             else:
                 passed_over.append(walking)
         # One that waits only for the budget keeps its place.

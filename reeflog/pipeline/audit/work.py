@@ -7,6 +7,7 @@ not know, so running out of rows is believed only when a second try agrees.
 
 from msgspec.structs import replace
 
+from reeflog.base.keys import is_reserved
 from reeflog.messages.audit import (
     PAGE_ROWS_MAX,
     TIP_MARGIN_SLOTS,
@@ -14,14 +15,18 @@ from reeflog.messages.audit import (
     Listed,
     Order,
     Ordered,
+    Survey,
     Walk,
     page_size,
 )
 from reeflog.messages.wire import Outcome
+from reeflog.pipeline.audit.survey import survey
 from reeflog.runtime.jobs import Jobs
+from reeflog.solana import blocks
 from reeflog.solana.failures import Reason, RpcError
-from reeflog.solana.replies import err_text
+from reeflog.solana.replies import SignatureInfo, err_text
 from reeflog.solana.rpc import Rpc
+from reeflog.solana.transaction import Slot
 
 RESTARTS_MAX = 5
 SEEK_SPAN_SLOTS = 500
@@ -46,6 +51,35 @@ def step(walk: Walk, rpc: Rpc) -> Outcome:
             raise
         return Outcome(rest=_restart(rpc, walk, from_head=False))
 
+    outcome = _read(rpc, walk, page)
+    if not _is_tied(walk, page):
+        blocks.require_checkpoint(rpc)
+    listed, rest = outcome.result, outcome.rest
+    if isinstance(listed, Listed) and walk.before is None:
+        listed = replace(listed, newest=page[0].signature if page else "")
+    if isinstance(rest, Walk):
+        rest = replace(rest, known=page[-1].signature if page else None)
+    return Outcome(listed, rest=rest)
+
+
+def _is_tied(walk: Walk, page: list[SignatureInfo]) -> bool:
+    """Whether the page shows by itself that it is of the journal's chain, which saves a call."""
+    if not page:
+        return _is_still_empty(walk)
+    return bool(walk.known) and walk.known in (walk.before, *(row.signature for row in page))
+
+
+def _is_still_empty(walk: Walk) -> bool:
+    """An empty page agrees with the last cadence's, and a probe has come between them."""
+    return walk.known == "" and walk.before is None
+
+
+def _read(rpc: Rpc, walk: Walk, page: list[SignatureInfo]) -> Outcome:
+    if not page and _is_still_empty(walk):
+        listed = _listing(rpc, walk, walk.floor, [])
+        return Outcome(
+            replace(listed, proves_through=min(listed.proves_through, walk.empty_through))
+        )
     if page and walk.partial and page[0].slot > walk.top:
         raise rpc.error(_LIST, Reason.BAD_REPLY, "the page does not continue from its anchor")
     rows = [*walk.partial]
@@ -86,6 +120,7 @@ def _listing(rpc: Rpc, walk: Walk, first_slot: int, rows: list[Entry]) -> Listed
         proves_through=min(walk.top, walk.tip - TIP_MARGIN_SLOTS),
         again=walk.again,
         at_once=walk.at_once,
+        again_through=walk.again_through,
     )
 
 
@@ -122,7 +157,8 @@ def _restart(rpc: Rpc, walk: Walk, from_head: bool) -> Walk:
         raise rpc.error(_LIST, Reason.ANCHOR_UNKNOWN, detail)
     return replace(
         walk,
-        seek=None if from_head else walk.top + 1,
+        # Some archives know an anchor only among the address's own rows.
+        seek=None if from_head or walk.restarts == RESTARTS_MAX - 2 else walk.top + 1,
         before=None,
         partial=(),
         restarts=walk.restarts + 1,
@@ -133,25 +169,28 @@ def _restart(rpc: Rpc, walk: Walk, from_head: bool) -> Walk:
 
 def _seek_anchor(rpc: Rpc, walk: Walk, slot: int) -> Walk:
     """Try the next finalized block. `before` is exclusive, so it must lie above the walk's top."""
-    if slot > walk.tip:
-        return replace(walk, seek=None)  # Nothing lies between here and the head.
-    if walk.seeks_left == 0:
-        detail = f"no finalized block with a transaction in slots {walk.top + 1}-{slot - 1}"
-        raise rpc.error("getBlock", Reason.ANCHOR_UNKNOWN, detail)
+    if slot > walk.tip or walk.seeks_left == 0:  # The blocks of an idle cluster are empty.
+        return replace(walk, seek=None)
     _require_history(rpc, walk)
     last = min(slot + SEEK_SPAN_SLOTS - 1, walk.tip)
-    blocks = rpc.finalized_blocks(slot, last)
-    if blocks and (signatures := rpc.block_signatures(blocks[0])):
+    slots = rpc.finalized_blocks(slot, last)
+    if slots and (signatures := rpc.block_signatures(slots[0])):
         return replace(walk, seek=None, before=signatures[0])
-    return replace(walk, seek=(blocks[0] if blocks else last) + 1, seeks_left=walk.seeks_left - 1)
+    return replace(walk, seek=(slots[0] if slots else last) + 1, seeks_left=walk.seeks_left - 1)
 
 
 def _require_history(rpc: Rpc, walk: Walk) -> int:
-    first_kept = rpc.first_available_slot()
+    """The first slot that the node's index has for this address."""
+    if is_reserved(walk.address):
+        first_kept = int(rpc.call("minimumLedgerSlot", [], Slot))
+        why = f"below the node's own ledger, which starts at {first_kept}, and no archive indexes "
+        why += "a built-in program or a sysvar; use --audit blocks"
+    else:
+        first_kept = rpc.first_available_slot()
+        why = f"pruned; first available block: {first_kept}"
     if first_kept > walk.top:
-        detail = f"slots {walk.floor}-{walk.top} are pruned; first available block: {first_kept}"
-        raise rpc.error(_LIST, Reason.HISTORY_MISSING, detail)
+        raise rpc.error(_LIST, Reason.HISTORY_MISSING, f"slots {walk.floor}-{walk.top} are {why}")
     return first_kept
 
 
-JOBS: Jobs = {Walk: step, Order: order}
+JOBS: Jobs = {Survey: survey, Walk: step, Order: order}

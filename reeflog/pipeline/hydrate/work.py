@@ -21,7 +21,7 @@ def hydrate(task: Hydrate, rpc: Rpc) -> Outcome:
         batch = task.wanted[start : start + rpc.endpoint.batch]
         for wanted, answer in zip(batch, _ask(rpc, batch), strict=True):
             try:
-                judged = _judge(wanted, answer, task.first_kept)
+                judged = _judge(wanted, _first_record(rpc, wanted, answer), task.first_kept)
             except RpcError as error:
                 errors.append(error)
                 # Resting the key as well keeps one that always fails from blocking the rest.
@@ -44,6 +44,16 @@ def _ask(rpc: Rpc, batch: list[Wanted]) -> list[Transaction | RpcError | None]:
         if error.reason is Reason.TOO_LARGE and len(batch) > 1:
             return [answer for wanted in batch for answer in _ask(rpc, [wanted])]
         return [error] * len(batch)
+
+
+def _first_record(
+    rpc: Rpc, wanted: Wanted, answer: Transaction | RpcError | None
+) -> Transaction | RpcError | None:
+    """If the chain recorded a signature again, as failed, only the block gives the one that ran."""
+    if not (isinstance(answer, Transaction) and answer.slot > wanted.slot and answer.err):
+        return answer
+    block = rpc.block_transactions(wanted.slot)
+    return next((each for each in block if each.signature == wanted.signature), answer)
 
 
 def _judge(

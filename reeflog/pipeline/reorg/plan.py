@@ -1,13 +1,14 @@
 """Trying suspects as they arise, and asking again about the newest sealed events on a cadence."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from reeflog.base.clock import Cadence
 from reeflog.base.eventlog import emit
 from reeflog.journal import debts
-from reeflog.messages.reorg import Examine, Review, Undecided
+from reeflog.messages.reorg import Examine, Judged, ReadBlock, Review, Undecided
 from reeflog.messages.seal import STATUSES_MAX, Checked, Claim
 from reeflog.messages.wire import Outcome, Role, Task
 from reeflog.runtime.endpoints import EndpointState
@@ -23,9 +24,13 @@ WITNESS_OVERDRAFT_S = 2.0
 class SuspectPlanner(KeyedPlanner):
     role = Role.REORG_CHECKER
 
-    def owed(self) -> dict[int, Examine]:
-        db = self.context.db
-        claims = debts.suspects(db, self.context.clock.wall_ms(), SUSPECTS_AT_ONCE)
+    def __init__(self, context: Context, limit: int = debts.FOREVER) -> None:
+        super().__init__(context)
+        self._left = limit  # Suspects that it may yet look up.
+
+    def owed(self) -> Mapping[int, Task]:
+        db, most = self.context.db, min(SUSPECTS_AT_ONCE, self._left)
+        claims = debts.suspects(db, self.context.clock.wall_ms(), most)
         return {claim.seq: Examine(claim, debts.addresses_for(db, claim)) for claim in claims}
 
     def nodes_for(self, task: Task, attempts: Attempts) -> list[EndpointState]:
@@ -40,13 +45,25 @@ class SuspectPlanner(KeyedPlanner):
         return nodes if all(endpoints.admits(n, cost, WITNESS_OVERDRAFT_S) for n in nodes) else []
 
     def ending(self, planned: PlannedTask, outcome: Outcome, tally: Counter[str]) -> Ending:
-        if isinstance(outcome.result, Undecided):
-            return failed(Failure("undecided", outcome.result.detail))
+        verdict = (
+            outcome.result.verdicts[0] if isinstance(outcome.result, Judged) else outcome.result
+        )
+        if isinstance(verdict, Undecided):
+            return failed(Failure("undecided", verdict.detail))
         return super().ending(planned, outcome, tally)
 
     def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
-        self.context.counts["reorg_considered"] += outcome.result is not None
+        if isinstance(planned.task, Examine) and outcome.result:
+            self.context.counts["reorg_considered"] += 1
+            self._left -= 1
         super().closed(planned, outcome)
+
+
+class BlockPlanner(SuspectPlanner):
+    """One task for each slot, however many events a fork has left in it."""
+
+    def owed(self) -> Mapping[int, Task]:
+        return {slot: ReadBlock(claims) for slot, claims in debts.denied(self.context.db).items()}
 
 
 class ReviewPlanner(Planner):
@@ -119,4 +136,8 @@ class ReviewPlanner(Planner):
 
 
 def planners(context: Context) -> list[Planner]:
-    return [SuspectPlanner(context), ReviewPlanner(context)] if context.settings.reorg_every else []
+    return (
+        [BlockPlanner(context), SuspectPlanner(context), ReviewPlanner(context)]
+        if context.settings.reorg_every
+        else []
+    )

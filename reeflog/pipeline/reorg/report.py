@@ -8,10 +8,10 @@ from reeflog.base.settings import Settings
 from reeflog.journal import debts, status
 from reeflog.journal.database import Database
 from reeflog.messages.base import RetryNow
-from reeflog.messages.reorg import Examine, Falls, Stands, Undecided
+from reeflog.messages.reorg import Examine, Falls, Judged, Stands, Undecided
 from reeflog.messages.seal import Checked, Claim
 from reeflog.pipeline.once import Done, Once
-from reeflog.pipeline.reorg.plan import ReviewPlanner, SuspectPlanner
+from reeflog.pipeline.reorg.plan import BlockPlanner, ReviewPlanner, SuspectPlanner
 from reeflog.pipeline.reorg.work import JOBS
 from reeflog.solana.failures import Reason, RpcError
 
@@ -33,15 +33,14 @@ def check(settings: Settings, limit: int) -> ReorgReport:
         candidates = _candidates(once.db, min(limit, debts.FOREVER - 1) + 1)
         fates = {claim.seq: "incomplete" for claim in candidates[:limit]}
         review = ReviewPlanner(once.context, candidates[:limit])
-        tried = 0
+        trial = SuspectPlanner(once.context, limit)
         try:
             if fates:
                 once.commit(RetryNow())
-                for done in once.run([review, SuspectPlanner(once.context)], JOBS):
-                    _note(done, fates, errors)
-                    tried += isinstance(done.planned.task, Examine) and not done.outcome.failure
-                    if tried >= limit:
-                        break
+                for done in once.run([review, BlockPlanner(once.context), trial], JOBS):
+                    result = done.outcome.result
+                    for each in result.verdicts if isinstance(result, Judged) else [result]:
+                        _note(done, each, fates, errors)
         except RpcError as failure:
             errors.insert(0, str(failure))
         suspects = status.counts(once.db)["suspects"]
@@ -64,9 +63,9 @@ def _candidates(db: Database, limit: int) -> list[Claim]:
     return list({claim.seq: claim for claim in claims}.values())[:limit]
 
 
-def _note(done: Done, fates: dict[int, str], errors: list[str]) -> None:
+def _note(done: Done, result: object, fates: dict[int, str], errors: list[str]) -> None:
     task, failure = done.planned.task, done.outcome.failure
-    match done.outcome.result:
+    match result:
         case Checked(finalized, confirmed):
             fates |= dict.fromkeys(finalized + confirmed, "intact")
         case Stands(seq):

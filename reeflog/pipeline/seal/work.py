@@ -8,6 +8,7 @@ from reeflog.messages.ingest import same_err
 from reeflog.messages.seal import Checked, Claim, Seal
 from reeflog.messages.wire import Outcome
 from reeflog.runtime.jobs import Jobs
+from reeflog.solana import blocks
 from reeflog.solana.failures import RpcError
 from reeflog.solana.replies import Status, err_text
 from reeflog.solana.rpc import Rpc
@@ -47,6 +48,8 @@ def seal(task: Seal, rpc: Rpc) -> Outcome:
                 else:
                     reading = "denied" if found is None else "doubted"
         getattr(checked, reading).append(claim.seq)
+    if checked.doubted or checked.denied:
+        blocks.require_checkpoint(rpc)
     return Outcome(checked, failure, replace(task, claims=left) if left else None)
 
 
