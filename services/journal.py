@@ -4,7 +4,7 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from reeflog.base.clock import Clock
+from reeflog.base.clock import Cadence, Clock
 from reeflog.base.crashes import crash_of
 from reeflog.base.errors import ReeflogError
 from reeflog.base.eventlog import emit
@@ -15,10 +15,12 @@ from reeflog.journal.writer import Writer
 from reeflog.messages.commands import Note
 from reeflog.runtime import logfile
 from reeflog.runtime.engine import Engine, Phase
+from reeflog.runtime.presence import JournalPresence
 from reeflog.runtime.sockets import JOURNAL, Sockets
 from reeflog.stages import planners_for
 
 EXIT_S = 0.8  # Of the drain limit, this much is kept for every process to exit.
+PRESENCE_EVERY_S = 1.0
 
 
 def run(settings: Settings, stop_at: float) -> None:
@@ -57,7 +59,11 @@ def run(settings: Settings, stop_at: float) -> None:
 
 def _loop(engine: Engine, sockets: Sockets, signals: Signals, stop_at: float) -> None:
     drain_s = max(engine.context.settings.drain_seconds - EXIT_S, 0)
+    presence = JournalPresence(engine.context.settings.db)
+    looks = Cadence(Clock(), PRESENCE_EVERY_S)
     while not engine.finished:
+        if looks.fires():
+            presence.require()
         engine.step(sockets.receive(engine.idle_s()))
         if signals.stopping and engine.phase is not Phase.DRAINING:
             engine.stop(drain_s)

@@ -20,6 +20,11 @@ DEPTH_MAX = 64
 S = TypeVar("S", bound=msgspec.Struct)
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_TOML_STRING_OR_COMMENT = re.compile(
+    r'"""(?:\\.|[^\\])*?(?:"{3,5}|\\?\Z)|"(?:\\.|[^"\\\n])*"?'
+    r"|'''.*?(?:'{3,5}|\Z)|'[^'\n]*'?|#[^\n]*",
+    re.DOTALL,
+)
 
 
 def read_json(path: str | Path, what: str, max_bytes: int = CONFIG_MAX_BYTES) -> Any:
@@ -42,11 +47,16 @@ def read_json(path: str | Path, what: str, max_bytes: int = CONFIG_MAX_BYTES) ->
 def read_toml(path: str | Path, what: str) -> Any:
     def parse(text: str) -> Any:
         # tomllib takes time that is quadratic in the parts of a dotted key.
-        if any(line.count(".") > 4 * DEPTH_MAX for line in text.split("\n")):
+        keys = re.split("[\n,=]", _TOML_STRING_OR_COMMENT.sub("", text))
+        if any(key.count(".") > DEPTH_MAX for key in keys):
             raise RecursionError
         return tomllib.loads(text)
 
     return _read(path, what, CONFIG_MAX_BYTES, parse)
+
+
+def plain_key(written: str) -> str:
+    return written.strip().lower().replace("-", "_")
 
 
 def to_struct(table: Any, shape: type[S], where: str, secret_keys: Collection[str] = ()) -> S:
@@ -59,7 +69,7 @@ def to_struct(table: Any, shape: type[S], where: str, secret_keys: Collection[st
     fields = {field.encode_name: field for field in msgspec.structs.fields(shape)}
     values: dict[str, Any] = {}
     for written, value in table.items():
-        key = written.strip().lower().replace("-", "_")
+        key = plain_key(written)
         if key not in fields:
             near = suggest(key, fields)
             fix = f"did you mean {near}?" if near else f"the keys are {', '.join(fields)}"
@@ -87,6 +97,8 @@ def _read(path: str | Path, what: str, max_bytes: int, parse: Callable[[str], An
         raise Refused(f"cannot read {what} {path}: {error.strerror}; check the path") from None
     if len(data) > max_bytes:
         raise Refused(f"{what} {path} is larger than {max_bytes} bytes; is it the right file?")
+    if b"\0" in data[:4]:  # With or without a byte order mark.
+        raise Refused(f"{what} {path} is UTF-16 or UTF-32 text; save it as UTF-8")
     try:
         value = parse(data.decode("utf-8-sig"))
         _check_depth(value, DEPTH_MAX)
@@ -109,9 +121,10 @@ def _check_depth(value: Any, levels_left: int) -> None:
 
 def _expand(value: Any, where: str, strip: bool) -> Any:
     def look_up(match: re.Match[str]) -> str:
-        if not os.environ.get(match[1]):
+        # An env file saved on Windows, or a secret read from a file, brings its line ending along.
+        if not (found := os.environ.get(match[1], "").rstrip("\r\n")):
             raise Refused(f"{where} reads ${{{match[1]}}}, which is unset or empty; export it")
-        return os.environ[match[1]]
+        return found
 
     if isinstance(value, list):
         return [_expand(item, where, strip) for item in value]

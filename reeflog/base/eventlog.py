@@ -25,6 +25,7 @@ TROUBLE = frozenset(
         "retention.held",
         "stream.failed",
         "stream.overflowed",
+        "stream.refused",
         "stream.stalled",
         "webhook.blocked",
         "webhook.config_refused",

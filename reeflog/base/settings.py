@@ -10,7 +10,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from reeflog.base import urls
-from reeflog.base.configfile import read_toml, to_struct
+from reeflog.base.configfile import plain_key, read_toml, to_struct
 from reeflog.base.errors import Refused
 from reeflog.base.keys import is_address
 from reeflog.base.text import quote
@@ -100,6 +100,8 @@ def load_settings(path: str | None = None, **flags: Any) -> Settings:
     table = read_toml(path, "settings file") if path else {}
     if path and not table:  # Its defaults would quietly put the daemon on the public endpoint.
         raise Refused(f"{where} sets nothing; add an [[endpoint]], or do without --settings")
+    if any(plain_key(key) == "endpoint" and isinstance(table[key], dict) for key in table):
+        raise Refused(f"{where}: [endpoint] has single brackets; write [[endpoint]]")
     file = to_struct(table, _File, where, ["token"])
     given = {key: value for key, value in flags.items() if value is not None and value is not False}
     if file.program is not None and not is_address(file.program):
@@ -149,6 +151,12 @@ def _endpoints(file: _File, flags: dict[str, Any], where: str) -> list[Endpoint]
 
 def _read_endpoint(table: Any, number: int, file: str) -> Endpoint:
     where = f"{file}, endpoint {number}"
+    for key in map(plain_key, table if isinstance(table, dict) else ()):
+        if key in Options.__struct_fields__:
+            raise Refused(
+                f"{where}: {key} is a setting of the whole file, but stands below [[endpoint]]; "
+                "move it above the first [[endpoint]]"
+            )
     endpoint = to_struct(table, Endpoint, where, ["token"])
     if endpoint.name == "default" and number > 1:
         endpoint = replace(endpoint, name=f"endpoint-{number}")

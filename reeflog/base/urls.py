@@ -1,9 +1,12 @@
 """URLs that users give. Providers put API keys in them, so only scheme and host are ever shown."""
 
+import base64
 import hashlib
+import html
+import json
 import re
 from collections.abc import Iterable
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, unquote_to_bytes, urlsplit
 
 HTTP = ("http", "https")
 WEBSOCKET = ("ws", "wss")
@@ -70,9 +73,21 @@ def scrub(text: str, urls: Iterable[str], *secrets: str | None) -> str:
     for url in urls:
         text = text.replace(url, redact(url))
         found |= _secrets_in(url)
-    for secret in sorted(found, key=len, reverse=True):  # One may be a part of another.
+    spellings = found.union(*(_encodings(s) for s in found if len(s) >= SECRET_MIN_CHARS))
+    for secret in sorted(spellings, key=len, reverse=True):  # One may be a part of another.
         text = re.sub(re.escape(secret), "...", text, flags=re.IGNORECASE)
     return text
+
+
+def _encodings(secret: str) -> set[str]:
+    raw, escaped = secret.encode(), json.dumps(secret)[1:-1]
+    quoted = {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+    in_json = {escaped, escaped.replace("/", r"\/")}
+    return {*quoted, *in_json, html.escape(secret), raw.hex(), *_in_base64(raw)}
+
+
+def _in_base64(raw: bytes) -> set[str]:
+    return {each(raw).decode().rstrip("=") for each in (base64.b64encode, base64.urlsafe_b64encode)}
 
 
 def _secrets_in(url: str) -> set[str]:
@@ -81,6 +96,15 @@ def _secrets_in(url: str) -> set[str]:
     pieces = [*parts.path.split("/"), *re.split("[&=]", parts.query)]
     pieces += [value for _, value in parse_qsl(parts.query)]
     pieces += [parts.username or "", parts.password or ""]
+    if parts.username or parts.password:  # Clients differ in how they make the Basic header.
+        pair = f"{parts.username or ''}:{parts.password or ''}"
+        pieces.append(pair)
+        for raw in (
+            pair.encode(),
+            unquote_to_bytes(pair),
+            unquote(pair).encode("latin-1", "replace"),
+        ):
+            pieces += _in_base64(raw)
     return {
         form
         for piece in pieces

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from reeflog.base import eventlog
+from reeflog.base import eventlog, stderr
 from reeflog.base.crashes import crash_of
 from reeflog.base.errors import ReeflogError
 from reeflog.base.settings import Settings, load_settings, require_transports
@@ -124,6 +124,7 @@ def check_without_journal(settings: Settings) -> None:
 def launched(settings: Settings) -> Iterator[Launcher]:
     with claim(Lock(settings.db, "start"), settings.db):
         claim(daemon_lock(settings.db), settings.db).release()
+        stderr.unblock()
         launcher = Launcher(settings, note)
         try:
             yield launcher
@@ -139,6 +140,7 @@ def _counters(path: str) -> Counter[str]:
 
 
 def _warn_on_stderr() -> None:
+    stderr.unblock()
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("reeflog: %(message)s"))
     eventlog.logger.addHandler(handler)

@@ -14,6 +14,8 @@ from reeflog.base.text import quote
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+LINE_END = "\r\n"  # A script saved on Windows leaves a CR on the last word of each line.
+
 
 def _refuse(param: click.Parameter | None, shown: str, problem: str) -> NoReturn:
     name = param.opts[0] if isinstance(param, click.Option) else "argument"
@@ -27,7 +29,7 @@ class Whole(click.ParamType[int]):
         self._range = range(least, most + 1)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        text = str(value)
+        text = str(value).rstrip(LINE_END)
         if not re.fullmatch("[0-9]{1,30}", text) or int(text) not in self._range:
             bounds = f"from {self._range[0]} to {self._range[-1]}"
             _refuse(param, urls.mask(text), f"is not valid; give a whole number {bounds}")
@@ -38,9 +40,9 @@ class _Address(click.ParamType[str]):
     name = "address"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        if not is_address(value):
+        if not is_address(address := str(value).strip()):
             _refuse(param, urls.mask(value), "is not an address; give 32 bytes in base58")
-        return str(value)
+        return address
 
 
 class Url(click.ParamType[str]):
@@ -51,7 +53,7 @@ class Url(click.ParamType[str]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         try:
-            return urls.check(value, self._schemes)
+            return urls.check(value.rstrip(LINE_END), self._schemes)
         except ValueError as error:
             _refuse(param, urls.redact(value), f"cannot be dialled: {error}")
 

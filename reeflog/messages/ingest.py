@@ -9,11 +9,14 @@ from reeflog.base.settings import Endpoint
 from reeflog.messages.base import Record, Tagged
 
 _BORSH_TEXT = re.compile(r'\{"BorshIoError":".*"\}')
+_UNREADABLE = '{"Unknown":'  # How a failure is kept whose variant we do not know.
 
 
 def same_err(one: str | None, other: str | None) -> bool:
     if one is None or other is None or one == other:
         return one == other
+    if one.startswith(_UNREADABLE) or other.startswith(_UNREADABLE):
+        return True
     # Older nodes add a text to this one error, and newer ones do not.
     return _BORSH_TEXT.sub('"BorshIoError"', one) == _BORSH_TEXT.sub('"BorshIoError"', other)
 

@@ -1,6 +1,7 @@
 """The event log file. Only the holder of the writer lock appends to it."""
 
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from typing import Any
 
 from reeflog.base.errors import Refused
 from reeflog.base.eventlog import describe, off_event, on_event
+from reeflog.runtime.presence import identity
 
 ROTATE_AT_BYTES = 32 * 2**20
 ROTATED_FILES_KEPT = 5
@@ -59,5 +61,15 @@ def _unwritable(path: str, cause: str | None) -> Refused:
 
 
 class _File(RotatingFileHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        """Once the file is closed, the base class opens whatever is at the path."""
+        with suppress(OSError):
+            if stream := self.stream:
+                opened = os.fstat(stream.fileno())
+                if identity(self.baseFilename) != (opened.st_dev, opened.st_ino):
+                    self.stream = None
+                    stream.close()
+        super().emit(record)
+
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk loses lines and nothing else. The journal reports it on stderr."""

@@ -20,6 +20,7 @@ from reeflog.base.errors import Refused
 from reeflog.base.eventlog import emit
 from reeflog.messages.wire import Heartbeat, Message, decode, encode
 
+DIRECTORY = Path(f"/tmp/reeflog-{os.getuid()}")
 JOURNAL = "journal"
 HEARTBEAT_S = 1.0
 QUEUE_MESSAGES_MAX = 1000
@@ -33,13 +34,12 @@ def inbox_prefix(db_path: str) -> str:
 
     TMPDIR is ignored: a shell and a service seldom agree on it.
     """
-    directory = Path(f"/tmp/reeflog-{os.getuid()}")
-    directory.mkdir(mode=0o700, exist_ok=True)
-    found = directory.lstat()
+    DIRECTORY.mkdir(mode=0o700, exist_ok=True)
+    found = DIRECTORY.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
-        raise Refused(f"{directory} is not a private directory of this user; remove it")
+        raise Refused(f"{DIRECTORY} is not a private directory of this user; remove it")
     digest = hashlib.sha256(bytes(Path(db_path).resolve())).hexdigest()
-    return f"{directory}/{digest[:16]}."
+    return f"{DIRECTORY}/{digest[:16]}."
 
 
 class Sockets:
@@ -47,6 +47,7 @@ class Sockets:
 
     def __init__(self, db_path: str, name: str) -> None:
         self.name = name
+        self._db_path = db_path
         self._prefix = inbox_prefix(db_path)
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._inbox = self._context.socket(zmq.PULL)
@@ -76,6 +77,7 @@ class Sockets:
         """Wait for one message, and take those behind it too: this is what groups commits."""
         if self._upkeep.fires():
             self._announce_dropped()
+            self._bind_if_removed()
         messages: list[Message] = []
         if not self._inbox.poll(round(timeout_s * 1000)):
             return messages
@@ -123,6 +125,15 @@ class Sockets:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _bind_if_removed(self) -> None:
+        """Cleaners of /tmp remove old files. Peers that are connected stay so; no other could."""
+        if not Path(f"{self._prefix}{self.name}").exists():
+            # The folder may be going away this instant; the next look tries again.
+            with suppress(FileNotFoundError, zmq.ZMQError):
+                inbox_prefix(self._db_path)
+                self._inbox.bind(f"ipc://{self._prefix}{self.name}")
+                emit("socket.rebound", process=self.name)
 
     def _note_unreadable(self, error: msgspec.DecodeError) -> None:
         if self.name == JOURNAL:

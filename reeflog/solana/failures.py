@@ -1,5 +1,6 @@
 """The ways in which a node fails us, classified in one place."""
 
+import re
 from enum import StrEnum
 
 import msgspec
@@ -14,6 +15,7 @@ class Reason(StrEnum):
     HTTP_ERROR = "http_error"
     BAD_REPLY = "bad_reply"
     TOO_LARGE = "too_large"
+    TOO_MANY_KEYS = "too_many_keys"
     NODE_BEHIND = "node_behind"
     HISTORY_MISSING = "history_missing"
     ARCHIVE_DOWN = "archive_down"
@@ -28,6 +30,7 @@ class Reason(StrEnum):
 
 _REASON_BY_CODE = {
     429: Reason.RATE_LIMITED,
+    -32429: Reason.RATE_LIMITED,
     -32001: Reason.HISTORY_MISSING,
     -32004: Reason.NO_BLOCK,
     -32005: Reason.NODE_BEHIND,
@@ -41,12 +44,60 @@ _REASON_BY_CODE = {
     -32020: Reason.ANCHOR_UNKNOWN,
 }
 
+# Providers put their limits under any code, such as that of a skipped slot.
+_RATE_LIMIT = re.compile(
+    r"rate[ _-]?limit|too many (requests|calls)|(request|rps|call)s? limit|\bquota\b|throttl"
+    r"|(requests|units|calls) per (second|minute)|out of credits|credits? (limit|exhausted)"
+    r"|max usage reached|capacity limit",
+    re.IGNORECASE,
+)
+_KEY_LIMIT = re.compile(
+    r"too many (inputs|keys|accounts|addresses|signatures)|limited to (a )?\d"
+    r"|\b\d+ (keys|accounts|addresses|signatures)",
+    re.IGNORECASE,
+)
+_TAKE_KEYS = ("getMultipleAccounts", "getSignatureStatuses")
 
-def classify(code: int, message: str) -> Reason:
+
+def classify(code: int, message: str, method: str = "") -> Reason:
+    if limit := _limit_in(message, method):
+        return limit
     # -32602 also reports storage failures; only the text tells a refused key from those.
     if code == -32602 and message.startswith("Invalid param:"):
         return Reason.INVALID_KEY
     return _REASON_BY_CODE.get(code, Reason.UNKNOWN)
+
+
+def classify_status(status: int, message: str, method: str) -> Reason:
+    """A reply that is not HTTP 200 is never a word about the chain, whatever code it holds."""
+    if status == 429:
+        return Reason.RATE_LIMITED
+    if status == 413 and method in _TAKE_KEYS:
+        return Reason.TOO_MANY_KEYS
+    return _limit_in(message, method) or Reason.HTTP_ERROR
+
+
+def _limit_in(message: str, method: str) -> Reason | None:
+    if _RATE_LIMIT.search(message):
+        return Reason.RATE_LIMITED
+    return Reason.TOO_MANY_KEYS if method in _TAKE_KEYS and _KEY_LIMIT.search(message) else None
+
+
+def sentence_in(body: bytes) -> str:
+    """What a provider says in the body of a refusal: its JSON message, page title or text."""
+    try:
+        said = msgspec.json.decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        said = body.decode(errors="replace").strip()
+        if said.startswith("<"):
+            title = re.search("<title>([^<]*)", said, re.IGNORECASE)
+            said = title[1] if title else ""
+    while said and isinstance(said, list | dict):
+        if isinstance(said, list):
+            said = said[0]
+        else:
+            said = next(filter(None, map(said.get, ("message", "error", "errors", "detail"))), "")
+    return said.strip() if isinstance(said, str) else ""
 
 
 class Failure(msgspec.Struct, frozen=True):

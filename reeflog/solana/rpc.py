@@ -11,10 +11,18 @@ from reeflog.base.http import NoReply, Reply
 from reeflog.base.keys import is_signature
 from reeflog.base.settings import Endpoint
 from reeflog.solana import replies
-from reeflog.solana.failures import Failure, Reason, RpcError, classify
+from reeflog.solana.failures import (
+    Failure,
+    Reason,
+    RpcError,
+    classify,
+    classify_status,
+    sentence_in,
+)
 from reeflog.solana.transaction import Slot, Transaction
 
 REPLY_MAX_BYTES = 64 * 2**20
+REFUSAL_MAX_BYTES = 2**16
 DETAIL_MAX_CHARS = 300
 TRANSACTION_VERSION_MAX = 1
 
@@ -23,14 +31,18 @@ _FINALIZED = {"commitment": "finalized"}
 
 
 class _Error(msgspec.Struct):
-    code: int
+    code: int = 0
     message: str = ""
 
 
 class _Answer(msgspec.Struct):
     id: int | str | None = None
     result: msgspec.Raw = msgspec.Raw()  # Absent is not null: it fails to decode.
-    error: _Error | None = None
+    error: _Error | str | None = None  # A gateway may give a bare sentence.
+
+    @property
+    def refusal(self) -> _Error | None:
+        return _Error(message=self.error) if isinstance(self.error, str) else self.error
 
 
 _decode_answers = msgspec.json.Decoder(_Answer | list[_Answer]).decode
@@ -111,8 +123,9 @@ class Rpc:
         return answer
 
     def finalized_blocks(self, first_slot: int, last_slot: int) -> list[int]:
-        slots = self.call("getBlocks", [first_slot, last_slot, _FINALIZED], list[Slot])
-        return sorted(slot for slot in slots if first_slot <= slot <= last_slot)
+        slots = self.call("getBlocks", [first_slot, last_slot, _FINALIZED], list[Slot] | None)
+        # Old Faithful gives null for none.
+        return sorted(slot for slot in slots or () if first_slot <= slot <= last_slot)
 
     def block_signatures(self, slot: int) -> list[str] | None:
         """None if the node gives no finalized block, which does not prove a skipped slot."""
@@ -144,10 +157,10 @@ class Rpc:
         if isinstance(answers, _Answer):
             if len(calls) == 1:
                 return [self._result(method, answers, shape, reply)]
-            refusal = answers.error.message if answers.error else "one answer"
-            limited = answers.error and answers.error.code == 429
+            refusal = answers.refusal or _Error(message="one answer")
+            limited = classify(refusal.code, refusal.message) is Reason.RATE_LIMITED
             reason = Reason.RATE_LIMITED if limited else Reason.BAD_REPLY
-            raise self.error(method, reason, f"to a batch: {refusal}", reply.retry_after_s)
+            raise self.error(method, reason, f"to a batch: {refusal.message}", reply.retry_after_s)
         by_id = {answer.id: answer for answer in answers}
         return [
             self._result(method, by_id.get(number, _Answer()), shape, reply)
@@ -164,15 +177,19 @@ class Rpc:
         except NoReply as error:
             raise self.error(method, Reason(error.reason), str(error)) from None
         if reply.status != 200:
-            reason = Reason.RATE_LIMITED if reply.status == 429 else Reason.HTTP_ERROR
-            raise self.error(method, reason, f"HTTP {reply.status}", reply.retry_after_s)
+            said = sentence_in(reply.body) if len(reply.body) <= REFUSAL_MAX_BYTES else ""
+            reason = classify_status(reply.status, said, method)
+            detail = f"HTTP {reply.status}: {said}" if said else f"HTTP {reply.status}"
+            raise self.error(method, reason, detail, reply.retry_after_s)
         if reply.cut:
             raise self.error(method, Reason.TOO_LARGE, f"past {REPLY_MAX_BYTES >> 20} MiB")
         return reply
 
     def _result(self, method: str, answer: _Answer, shape: Any, reply: Reply) -> Any:
-        if refusal := answer.error:
-            reason = classify(refusal.code, refusal.message)
+        if refusal := answer.refusal:
+            reason = classify(refusal.code, refusal.message, method)
+            if (method, refusal.code, reason) == ("getTransaction", -32009, Reason.NO_BLOCK):
+                return None  # Old Faithful's word for a transaction that it does not have.
             detail = f"{refusal.message} ({refusal.code})"
             return self.error(method, reason, detail, reply.retry_after_s)
         try:

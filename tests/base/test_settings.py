@@ -1,9 +1,13 @@
 import click
+import msgspec
 import pytest
 
+from reeflog.base.configfile import to_struct
 from reeflog.base.errors import Refused
 from reeflog.base.settings import MAINNET_RPC, Options, load_settings
+from reeflog.cli import flags
 from reeflog.cli.daemon import start
+from reeflog.simnet import PROGRAM
 
 TWO = """\
 seal_every = 3
@@ -110,3 +114,36 @@ def test_a_bad_file_is_refused_by_name(load, text, words):
     assert words in str(refused.value)
     assert "reeflog.toml" in str(refused.value)
     assert "SECRET" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (TWO + "Reorg-Every = 3", "reorg_every is a setting of the whole file, but stands below"),
+        ("[endpoint]\nrpc = 'http://a.test'", "single brackets; write [[endpoint]]"),
+        *((TWO.encode(each), "is UTF-16") for each in ("utf-16", "utf-16-le", "utf-16-be")),
+        ("'a'." * 100_000 + "a = 1", "nests deeper"),
+        ('a = "' + '\\"' * 100_000, "syntax error"),
+    ],
+    ids=lambda value: repr(value)[-30:],
+)
+def test_a_refusal_names_the_true_cause(load, text, words):
+    with pytest.raises(Refused) as refused:
+        load(text)
+    assert words in str(refused.value)
+
+
+def test_dots_in_a_comment_or_a_value_are_no_nesting(load):
+    dots = "." * 300
+    assert load(f"# {dots}\nevent_log = 'a{dots}'  # it's {dots}\n{TWO}").event_log == f"a{dots}"
+
+
+def test_a_line_ending_is_no_part_of_a_variable_or_a_flag(monkeypatch):
+    class Target(msgspec.Struct):
+        secret: str
+
+    monkeypatch.setenv("SECRET", " s3cret\r")
+    assert to_struct({"secret": "${SECRET}"}, Target, "here", ["secret"]).secret == " s3cret"
+    assert flags.ADDRESS.convert(f"{PROGRAM}\r", None, None) == PROGRAM
+    assert flags.HTTP_URL.convert("http://a.test\r", None, None) == "http://a.test"
+    assert flags.COUNT.convert("5\r", None, None) == 5

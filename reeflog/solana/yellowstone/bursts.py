@@ -32,7 +32,8 @@ async def in_bursts(source: Iterable[bytes]) -> AsyncGenerator[bytes]:
                     loop.call_soon_threadsafe(arrived.set)
                 burst.append(message)
                 size += len(message)
-                taken.wait_for(lambda: closed or size < BURST_BYTES)
+                while size >= BURST_BYTES and not closed:
+                    taken.wait()
 
     thread = ThreadPoolExecutor(1)
     reader = loop.run_in_executor(thread, read)

@@ -13,8 +13,7 @@ def test_what_came_before_an_error_is_given_first_and_in_order():
     received = []
 
     def source():
-        for message in sent:
-            yield message
+        yield from sent
         raise ConnectionError
 
     async def receive():
