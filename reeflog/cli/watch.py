@@ -52,6 +52,7 @@ def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **
         write = write_readable if sys.stdout.isatty() else tailing.write_json
         tail, signals = tailing.Tail(reader, channel, view, cursor, after, write), Signals()
         with daemon.launched(settings) as launcher:
+            launcher.keep_up_in_background()
             tail.follow(None, signals, lambda: launcher.goes_on(signals))
         tail.drain(COUNT_MAX)
 

@@ -26,6 +26,7 @@ _ABOUT_THE_KEY = (
     Reason.INVALID_KEY,
     Reason.UNSUPPORTED_VERSION,
     Reason.TOO_LARGE,
+    Reason.TOO_MANY_KEYS,
 )
 # These ask for no one thing. A gateway's own error codes may read as any of the reasons above.
 _WITHOUT_A_KEY = ("getGenesisHash", "getSlot")
