@@ -8,6 +8,8 @@ import msgspec
 from reeflog.base.settings import Endpoint
 from reeflog.messages.base import Record, Tagged
 
+SLOTS_PER_SECOND_MAX = 10
+
 _BORSH_TEXT = re.compile(r'\{"BorshIoError":".*"\}')
 _UNREADABLE = '{"Unknown":'  # How a failure is kept whose variant we do not know.
 
@@ -65,6 +67,13 @@ class Stream(msgspec.Struct, frozen=True):
     endpoint: Endpoint
 
 
+class Refusal(msgspec.Struct, frozen=True):
+    """Addresses that a provider will not stream, and its words for the last of them."""
+
+    addresses: tuple[str, ...]
+    detail: str
+
+
 class StreamState(msgspec.Struct, frozen=True):
     """Whole state, not a change, so that a lost heartbeat or a restarted journal loses nothing."""
 
@@ -77,6 +86,7 @@ class StreamState(msgspec.Struct, frozen=True):
     detail: str | None = None
     discarded: int = 0  # Frames that could not be an event.
     overflowed: int = 0  # Events dropped because the journal did not keep up.
+    refused: Refusal | None = None
 
 
 class Subscriptions(Tagged, frozen=True):
@@ -86,9 +96,11 @@ class Subscriptions(Tagged, frozen=True):
     sources: tuple[Stream, ...]
     cleared: tuple[str, ...]  # The sources that may be opened: their cluster is known to be ours.
     tip_slot: int | None  # If lately probed.
-    addresses: tuple[str, ...]
+    addresses: tuple[str, ...] | None  # None if the ingestor has said that it holds this version.
     stall_s: float
     timeout_s: float
     # The audit has listed several transactions in or after this slot: a healthy socket heard one.
     busy_slot: int
     draining: bool
+    addresses_version: str = ""
+    slot_ceiling: int | None = None  # The chain cannot have passed this yet.

@@ -34,7 +34,7 @@ def full_pipe():
 
 
 def test_with_output_that_nobody_reads_it_warns_restarts_a_child_and_goes_on(stack, full_pipe):
-    flags = ("--db", stack.db, "--settings", stack.settings(**FEW), "--after", 0)
+    flags = ("--db", stack.db, "--settings", stack.settings(), "--after", 0)
     stack.daemon = stack.spawn("watch", stack.program, *flags, stdout=full_pipe, stderr=full_pipe)
     stack.until(lambda: stack.land() and stack.rows())
     stack.server.drop_sockets()

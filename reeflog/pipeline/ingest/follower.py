@@ -2,25 +2,36 @@
 
 import asyncio
 import random
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing, suppress
 from typing import Any
 
 from msgspec.structs import replace
 
 from reeflog.base.clock import Backoff
 from reeflog.base.keys import is_signature
-from reeflog.messages.ingest import Stream, StreamState, Subscriptions, TxRecord
+from reeflog.messages.ingest import (
+    SLOTS_PER_SECOND_MAX,
+    Refusal,
+    Stream,
+    StreamState,
+    Subscriptions,
+    TxRecord,
+)
 from reeflog.pipeline import records
+from reeflog.pipeline.ingest.refusals import culprits
 from reeflog.pipeline.ingest.stalls import StallDetector
+from reeflog.runtime.sockets import HEARTBEAT_S
 from reeflog.solana import pubsub
 from reeflog.solana.failures import StreamError
-from reeflog.solana.pubsub import Notice, Notification
+from reeflog.solana.pubsub import Notice, Notification, Refusals
 from reeflog.solana.transaction import Transaction
 
 STEADY_S = 10  # A connection that delivered for this long was real progress.
 OVERLAP_SLOTS = 4
 FOREIGN_SLOTS = 1_000_000
+STRAY_SLOTS_MAX = 8  # So many in a row are another cluster's, and no slip.
+FILTER_REFUSED_REST_S = 300
 DETAIL_MAX_CHARS = 300
 
 # Asking for the past again would only bring the same failure.
@@ -45,6 +56,14 @@ class Follower:
         self._overflowed = 0
         self._limit: asyncio.Timeout | None = None
         self._interruption: StreamError | None = None
+        self._addresses = orders.addresses or ()
+        self._watched = frozenset(self._addresses)
+        self._changes: asyncio.Queue[Sequence[str]] = asyncio.Queue()
+        self._asked: Sequence[str] = ()
+        self._accepted: Sequence[str] = ()
+        self._left_out: dict[str, str] = {}  # Of the gRPC filter, with the server's words.
+        self._ceiling = orders.slot_ceiling
+        self._strays: set[int] = set()
 
     def state(self) -> StreamState:
         return replace(
@@ -56,13 +75,21 @@ class Follower:
         )
 
     def beat(self) -> None:
+        if self._ceiling is not None:  # The chain goes on while the journal is away.
+            self._ceiling += round(SLOTS_PER_SECOND_MAX * HEARTBEAT_S)
         if self._limit and (why := self._stalls.beat(self.orders.stall_s, self.orders.busy_slot)):
             self._interrupt(StreamError("stalled", why))
 
     def instruct(self, orders: Subscriptions) -> None:
-        before, self.orders = self.orders, orders
-        if orders.addresses != before.addresses:
-            self._interrupt(StreamError("resubscribe", "the watched addresses changed"))
+        self.orders = orders
+        self._ceiling = orders.slot_ceiling or self._ceiling
+        if orders.addresses and orders.addresses != self._addresses:
+            self._addresses, self._watched = orders.addresses, frozenset(orders.addresses)
+            if self._left_out:
+                self._leave_out({a: why for a, why in self._left_out.items() if a in self._watched})
+            if wanted := self._wanted():
+                self._asked = wanted
+                self._changes.put_nowait(wanted)
 
     async def run(self) -> None:
         backoff = Backoff()
@@ -71,15 +98,38 @@ class Follower:
             try:
                 await self._follow(from_slot)
             except StreamError as error:
-                if self._stalls.live_for_s >= STEADY_S or error.reason == "resubscribe":
+                steady = self._stalls.live_for_s >= STEADY_S
+                if steady:
                     backoff = Backoff()
                 if error.reason in _GO_LIVE_AFTER:
                     from_slot = None
                 elif self._stalls.slot is not None:
                     from_slot = max(self._stalls.slot - OVERLAP_SLOTS, 0)
+                if error.reason == "filter_refused":
+                    blamed = culprits(error.detail, self._asked, self._accepted)
+                    self._leave_out(self._left_out | dict.fromkeys(blamed, error.detail))
+                elif steady and self._left_out:  # With the stream broken anyway, asking is cheap.
+                    self._leave_out({})
                 self._note_end(error)
             await asyncio.sleep(backoff.wait_s * random.uniform(0.75, 1.25))
             backoff.strikes += 1
+            if not self._wanted():
+                await self._rest()
+
+    async def _rest(self) -> None:
+        """Every address is refused: wait for another, or for the provider to think again."""
+        self._changes = asyncio.Queue()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._changes.get(), FILTER_REFUSED_REST_S)
+        if not self._wanted():
+            self._leave_out({})
+
+    def _wanted(self) -> list[str]:
+        return [address for address in self._addresses if address not in self._left_out]
+
+    def _leave_out(self, details: dict[str, str]) -> None:
+        self._left_out = details
+        self._note_refused(details)
 
     async def _follow(self, from_slot: int | None) -> None:
         try:
@@ -97,26 +147,26 @@ class Follower:
 
     def _subscribe(self, from_slot: int | None) -> AsyncGenerator[Any]:
         endpoint, orders = self.source.endpoint, self.orders
+        self._asked, self._changes = self._wanted(), asyncio.Queue()
         if self.source.transport == "ws":
-            return pubsub.subscribe(endpoint.ws or "", orders.addresses, orders.timeout_s)
+            self._note_refused({})
+            return pubsub.subscribe(endpoint.ws or "", self._asked, orders.timeout_s, self._changes)
         from reeflog.solana.yellowstone import stream  # An optional extra.
 
-        url = endpoint.grpc or ""
-        return stream.subscribe(url, endpoint.token, orders.addresses, from_slot, orders.timeout_s)
+        url, token = endpoint.grpc or "", endpoint.token
+        return stream.subscribe(url, token, self._asked, from_slot, orders.timeout_s, self._changes)
 
-    def _take(self, item: Notification | Transaction | int | Notice) -> None:
+    def _take(self, item: Notification | Transaction | int | Notice | Refusals) -> None:
         if isinstance(item, Notification):
-            self._hear(item.slot, is_event=True)
-            self._overflowed += not self._deliver(self.source, records.of_notification(*item))
+            if self._hear(item.slot, is_event=True):
+                self._overflowed += not self._deliver(self.source, records.of_notification(*item))
         elif isinstance(item, int):
             self._hear(item, is_event=False)
         elif isinstance(item, Transaction):
-            self._hear(item.slot, is_event=True)
-            record = records.of_transaction(item, self.orders.addresses)
-            if record.addresses and is_signature(record.signature):
-                self._overflowed += not self._deliver(self.source, record)
-            else:
-                self._discarded += 1
+            if self._hear(item.slot, is_event=True):
+                self._take_whole(records.of_transaction(item, self._watched))
+        elif isinstance(item, Refusals):
+            self._note_refused(item.details)
         elif item is Notice.NO_SLOTS:
             self._stalls.expects_slots = False
             if self.orders.tip_slot is not None:
@@ -124,17 +174,42 @@ class Follower:
         else:
             self._discarded += 1
 
-    def _hear(self, slot: int, is_event: bool) -> None:
-        if self._stalls.live_since_slot is not None:
-            self._stalls.hear(slot, is_event)
-            return
+    def _take_whole(self, record: TxRecord) -> None:
+        if record.addresses and is_signature(record.signature):
+            self._overflowed += not self._deliver(self.source, record)
+        else:
+            self._discarded += 1
+
+    def _hear(self, slot: int, is_event: bool) -> bool:
+        """False, and nothing is learned, if the slot cannot be of our chain."""
         # A socket cannot be asked for its genesis hash, but clusters are far apart in slots.
-        tip = self.orders.tip_slot
-        if tip is not None and abs(slot - tip) > FOREIGN_SLOTS:
-            raise StreamError("wrong_cluster", f"it is at slot {slot}, and the RPC node at {tip}")
+        tip, ceiling = self.orders.tip_slot, self._ceiling
+        if (ceiling is not None and slot > ceiling) or slot < (tip or 0) - FOREIGN_SLOTS:
+            self._discarded += 1
+            self._strays.add(slot)
+            if len(self._strays) >= STRAY_SLOTS_MAX:
+                where = "far below" if tip is None else f"at {tip}"
+                raise StreamError(
+                    "wrong_cluster", f"it is at slot {slot}, and the RPC node {where}"
+                )
+            return False
+        self._strays.clear()
+        was_live = self._stalls.live_since_slot is not None
         self._stalls.hear(slot, is_event)
-        self._state = replace(self._state, connects=self._state.connects + 1)
-        self._changed()
+        if not was_live:
+            self._accepted = self._asked
+            self._state = replace(self._state, connects=self._state.connects + 1)
+            self._changed()
+        return True
+
+    def _note_refused(self, details: dict[str, str]) -> None:
+        refusal = None
+        if details:
+            refusal = Refusal(tuple(details), self._printable([*details.values()][-1]))
+        self._state = replace(self._state, refused=refusal)
+
+    def _printable(self, words: str) -> str:
+        return self.source.endpoint.scrub(words)[:DETAIL_MAX_CHARS]
 
     def _interrupt(self, why: StreamError) -> None:
         if self._limit and not self._limit.expired():
@@ -144,9 +219,10 @@ class Follower:
     def _note_end(self, error: StreamError) -> None:
         self._state = replace(
             self.state(),
-            failures=self._state.failures + (error.reason != "resubscribe"),
+            failures=self._state.failures + 1,
             reason=error.reason,
-            detail=self.source.endpoint.scrub(error.detail)[:DETAIL_MAX_CHARS],
+            detail=self._printable(error.detail),
         )
         self._stalls = StallDetector()
+        self._strays.clear()
         self._changed()

@@ -4,6 +4,8 @@ import asyncio
 import signal
 import time
 
+from msgspec.structs import replace
+
 from reeflog.journal.locks import Lock
 from reeflog.messages.ingest import Stream, Subscriptions, TxRecord
 from reeflog.messages.wire import Ack, Goodbye, Heartbeat, Role
@@ -22,6 +24,8 @@ class Ingestor:
         self._followers: dict[Stream, tuple[Follower, asyncio.Task[None]]] = {}
         self._tasks = asyncio.TaskGroup()  # A bug in any follower crashes the process.
         self._orders: Subscriptions | None = None
+        self._addresses: tuple[str, ...] = ()
+        self._addresses_version: str | None = None
         self._flush_is_due = False
         self._flushed_for: str | None = None
         self._stopping = asyncio.Event()
@@ -63,7 +67,13 @@ class Ingestor:
 
     def _report(self) -> None:
         states = tuple(follower.state() for follower, _ in self._followers.values())
-        beat = Heartbeat(self._sockets.name, Role.INGESTOR, 0, (), states, self._flushed_for)
+        beat = Heartbeat(
+            self._sockets.name,
+            Role.INGESTOR,
+            streams=states,
+            flushed_for=self._flushed_for,
+            addresses_version=self._addresses_version,
+        )
         self._sockets.send(JOURNAL, beat)
 
     def _deliver(self, source: Stream, record: TxRecord) -> bool:
@@ -95,6 +105,8 @@ class Ingestor:
 
     def _obey(self, orders: Subscriptions) -> None:
         before, self._orders = self._orders, orders
+        if orders.addresses is not None:
+            self._addresses, self._addresses_version = orders.addresses, orders.addresses_version
         restarted = before is None or before.epoch != orders.epoch
         self._outbox.resend(time.monotonic(), at_once=restarted)
         if orders.draining and (restarted or (before and not before.draining)):
@@ -108,6 +120,7 @@ class Ingestor:
         for source in orders.sources:
             if source in self._followers:
                 self._followers[source][0].instruct(orders)
-            elif source.name in orders.cleared and not orders.draining:
-                follower = Follower(source, orders, self._deliver, self._report)
+            elif self._addresses and source.name in orders.cleared and not orders.draining:
+                whole = replace(orders, addresses=self._addresses)
+                follower = Follower(source, whole, self._deliver, self._report)
                 self._followers[source] = (follower, self._tasks.create_task(follower.run()))

@@ -26,22 +26,34 @@ PING = wire.Request(ping=wire.Ping(id=1))
 
 
 async def subscribe(
-    url: str, token: str | None, addresses: Sequence[str], from_slot: int | None, timeout_s: float
+    url: str,
+    token: str | None,
+    addresses: Sequence[str],
+    from_slot: int | None,
+    timeout_s: float,
+    changes: asyncio.Queue[Sequence[str]] | None = None,
 ) -> AsyncGenerator[Transaction | int]:
     """Yield the confirmed transactions that mention any of the addresses, and confirmed slots.
 
     It ends only by raising StreamError. `timeout_s` limits the wait for the server's first
-    message; a silence after that is for the caller to notice.
+    message; a silence after that is for the caller to notice. Each list put into `changes`
+    replaces the filter, on the same stream.
     """
     if token and not (token.isascii() and token.isprintable()):
         raise StreamError("unauthenticated", "the token must be one line of printable ASCII")
     requests: SimpleQueue[wire.Request | None] = SimpleQueue()
     requests.put(request(addresses, from_slot))
+
+    async def replace_filters() -> None:
+        while changes:
+            requests.put(request(await changes.get(), None))
+
     # Not grpc.aio: when a refusal crosses a write of ours, it loses the server's status.
     with _channel(url) as channel:
         method: grpc.StreamStreamMultiCallable[wire.Request, bytes]
         method = channel.stream_stream(METHOD, wire.Request.SerializeToString)
         call = method(iter(requests.get, None), metadata=(("x-token", token),) if token else ())
+        replacing = asyncio.create_task(replace_filters())
         try:
             async with aclosing(in_bursts(call)) as messages:
                 async with asyncio.timeout(timeout_s):
@@ -67,6 +79,7 @@ async def subscribe(
         except (DecodeError, Malformed) as error:
             raise StreamError("transport_error", f"malformed update: {error}") from None
         finally:
+            replacing.cancel()
             call.cancel()
             requests.put(None)
     raise StreamError("closed", "the server ended the stream")
@@ -90,9 +103,13 @@ def classify(code: grpc.StatusCode, text: str, replaying: bool) -> str:
         return "too_large"
     if "lagged" in text:
         return "lagged"
+    refused = code == grpc.StatusCode.INVALID_ARGUMENT
+    if refused and (not replaying or "filter" in text):
+        return "filter_refused"
     # The price of a wrong guess here is small: the next attempt, without a replay, names the cause.
     if replaying and (
-        code in (grpc.StatusCode.OUT_OF_RANGE, grpc.StatusCode.INVALID_ARGUMENT)
+        refused
+        or code == grpc.StatusCode.OUT_OF_RANGE
         or re.search("from_slot|replay|broadcast from", text)
     ):
         return "replay_refused"
@@ -106,7 +123,11 @@ def _channel(url: str) -> grpc.Channel:
     target = (
         f"dns:///{f'[{host}]' if ':' in host else host}:{parts.port or (443 if secure else 80)}"
     )
-    options = [("grpc.max_receive_message_length", MESSAGE_MAX_BYTES)]
+    options = [
+        ("grpc.max_receive_message_length", MESSAGE_MAX_BYTES),
+        # Only "identity": offered gzip, Yellowstone compresses every message.
+        ("grpc.compression_enabled_algorithms_bitset", 1),
+    ]
     if secure:
         return grpc.secure_channel(target, grpc.ssl_channel_credentials(), options)
     return grpc.insecure_channel(target, options)
