@@ -7,6 +7,7 @@ measured on the daemon's monotonic clock, and starts from 0 with each run.
 import msgspec
 
 from reeflog.journal.database import Database
+from reeflog.messages.ingest import Refusal
 
 
 class WorkerView(msgspec.Struct, frozen=True):
@@ -28,6 +29,7 @@ class StreamView(msgspec.Struct, frozen=True):
     overflowed: int
     down_s: float
     flapping_s: float  # It keeps connecting, and keeps failing.
+    refused: Refusal | None = None
 
 
 class EndpointView(msgspec.Struct, frozen=True):

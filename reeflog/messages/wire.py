@@ -81,6 +81,7 @@ class Heartbeat(Tagged, frozen=True):
     streams: tuple[ingest.StreamState, ...] = ()
     flushed_for: str | None = None  # The epoch of a draining journal that has its last batch.
     dropped: int = 0  # Messages that the sender has lost since its last heartbeat.
+    addresses_version: str | None = None  # Of the list that the ingestor holds.
 
 
 class Goodbye(Tagged, frozen=True):

@@ -121,9 +121,10 @@ class Monitor:
                 detail=state.detail,
                 discarded=state.discarded,
                 overflowed=state.overflowed,
+                refused=state.refused,
                 down_s=down_s.get(source.name, 0),
                 flapping_s=self._flapping[source.name].look(
-                    state.connects, state.reason not in (None, "resubscribe"), now
+                    state.connects, state.reason is not None, now
                 ),
             )
             for source in self._streams.sources

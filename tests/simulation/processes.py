@@ -137,13 +137,18 @@ class Ingestor(Process):
         self._outbox = Outbox(self.name, self.send)
         self._orders = None
         self._states = {}
+        self._addresses, self._version = (), None
 
     def heartbeat(self):
         orders = self._orders
         flushed = orders and orders.draining and self._outbox.is_acknowledged
         states = tuple(StreamState(name, **state) for name, state in self._states.items())
         return wire.Heartbeat(
-            self.name, self.role, streams=states, flushed_for=orders.epoch if flushed else None
+            self.name,
+            self.role,
+            streams=states,
+            flushed_for=orders.epoch if flushed else None,
+            addresses_version=self._version,
         )
 
     def obey(self, message):
@@ -152,6 +157,10 @@ class Ingestor(Process):
         elif isinstance(message, Subscriptions):
             restarted = self._orders is None or self._orders.epoch != message.epoch
             self._orders = message
+            if message.addresses is not None:
+                self._addresses, self._version = message.addresses, message.addresses_version
+            if not message.sources:
+                self._states.clear()
             self._outbox.resend(self.world.clock.now(), at_once=restarted)
 
     def turn(self):
@@ -172,7 +181,7 @@ class Ingestor(Process):
             if state.get("live_since_slot") is None:
                 state.update(live_since_slot=tip + WARM_UP_SLOTS, connects=state["connects"] + 1)
             state["last_slot"] = tip
-            for address in orders.addresses:
+            for address in self._addresses:
                 for notification in node.notifications(slot, txs, address):
                     self._take(source, address, slot, **notification["value"])
 
