@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from reeflog.base.errors import ReeflogError, Refused, StorageError
 
 if TYPE_CHECKING:
-    from reeflog.delivery.changes import Position
     from reeflog.delivery.client import Incomplete, Mailbox
+    from reeflog.delivery.cursor import Position
     from reeflog.delivery.feed import Batch, Feed
     from reeflog.delivery.rows import Event, Retraction
     from reeflog.journal.reader import Hold
@@ -38,7 +38,7 @@ _HOMES = {
     "Hold": "journal.reader",
     "Incomplete": "delivery.client",
     "Mailbox": "delivery.client",
-    "Position": "delivery.changes",
+    "Position": "delivery.cursor",
     "Retraction": "delivery.rows",
 }
 

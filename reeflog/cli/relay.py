@@ -14,8 +14,8 @@ from reeflog.base.text import quote
 from reeflog.cli.flags import COUNT, Url, db_option
 from reeflog.cli.output import conclude, note, report
 from reeflog.cli.tail import view_of, view_options
-from reeflog.delivery.nats import bookmarks as relays
-from reeflog.journal.reader import Reader
+from reeflog.delivery.bookmarks import BookmarkCursor
+from reeflog.journal.reader import Channel, Reader
 
 NAME_MAX_CHARS = 100
 
@@ -62,7 +62,7 @@ def relay(
     with Reader(db) as reader:
         reader.db.require_watched(program, "relay")
         if forget:
-            relays.forget(reader.db, forget)
+            BookmarkCursor(reader.db, "relay", forget).forget()
             report({"forgotten": forget})
             return
         if nats is None:
@@ -71,13 +71,14 @@ def relay(
             raise Refused(
                 "relay needs an extra that is not installed; run: pip install 'reeflog[nats]'"
             )
-        from reeflog.delivery.nats.relay import Relay
+        from reeflog.delivery.nats.relay import relay as publish
 
-        channel: relays.Relayed = "settled" if settled else "events"
+        channel: Channel = "settled" if settled else "events"
         subject = subject or f"reeflog.{reader.program}.{channel}"
-        source = relays.Source(reader, name or subject, channel, view_of(reader.program, **wants))
-        signals = Signals()
-        with relays.alone(db, name or subject):
-            loop = Relay(source, source.start(after), nats, subject, note)
-            done = asyncio.run(loop.run(lambda: not signals.stopping, once))
-    conclude(done, done["error"] if once else None)
+        store = BookmarkCursor(reader.db, "relay", name or subject, channel)
+        view, signals = view_of(reader.program, **wants), Signals()
+        with store.alone():
+            done = asyncio.run(
+                publish(reader, view, store, after, nats, subject, once, signals, note)
+            )
+    conclude(done, done.error if once else None)

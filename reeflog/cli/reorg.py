@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from reeflog.base.settings import load_settings
-from reeflog.cli import tailing
 from reeflog.cli.flags import COUNT, db_option, rpc_options
 from reeflog.cli.output import conclude
 from reeflog.cli.parsing import Group
+from reeflog.cli.tail import Tail, cursor_options
 from reeflog.journal.reader import Reader, View
 
 
@@ -30,7 +30,7 @@ def check(limit: int, **flags: Any) -> None:
 
 @reorg.command()
 @db_option
-@tailing.cursor_options
+@cursor_options
 def tail(
     db: str,
     program: str | None,
@@ -42,4 +42,4 @@ def tail(
     """Print retractions as JSON lines."""
     with Reader(db) as reader:
         reader.db.require_watched(program, "reorg tail")
-        tailing.run(tailing.Tail(reader, "reorgs", View(), cursor, after), limit, follow)
+        Tail(reader, "reorgs", View(), cursor, after).run(limit, follow)

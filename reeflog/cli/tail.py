@@ -1,15 +1,36 @@
-"""`tail`."""
+"""`tail`, and the printing that it shares with `reorg tail` and `watch`."""
 
+import errno
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from operator import attrgetter
 from typing import Any
 
 import click
 
 from reeflog.base.errors import Refused
-from reeflog.cli import tailing
-from reeflog.cli.flags import ADDRESS, db_option, together
-from reeflog.journal.reader import Reader, View
+from reeflog.base.signals import Signals
+from reeflog.cli.flags import ADDRESS, COUNT, db_option, together
+from reeflog.cli.output import INCOMPLETE, note
+from reeflog.delivery.cursor import Cursor, CursorFile, MemoryCursor, PairedCursor, Position
+from reeflog.delivery.feed import Batch, Feed, beginning, read_changes, read_channel
+from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Hold, Reader, Row, View
 from reeflog.messages.filters import Filter
 
+LIMIT = 1000
+SAVE_EVERY_S = 0.2  # An fsync for each page would delay the next.
+STALLED_S = 5  # A write that takes this long may be cut short by a stop.
+
+cursor_options = together(
+    click.option("--cursor", metavar="FILE", help="Resume from this file, and keep it current."),
+    click.option("--after", type=COUNT, help="Start after this id, whatever the cursor says."),
+    click.option(
+        "--limit", type=COUNT, help=f"Rows at most.  [default: {LIMIT}; all if following]"
+    ),
+    click.option("--follow", is_flag=True, help="Wait for more, until signalled."),
+)
 view_options = together(
     click.option("--settled", is_flag=True, help="Only finalized events, in chain order."),
     click.option("--no-logs", is_flag=True, help="Leave out the content, and never wait for it."),
@@ -40,7 +61,8 @@ def view_of(
 
 @click.command()
 @db_option
-@tailing.cursor_options
+@cursor_options
+@click.option("--changes", is_flag=True, help="Retractions too, in order; each row has a `type`.")
 @view_options
 def tail(
     db: str,
@@ -49,6 +71,7 @@ def tail(
     after: int | None,
     limit: int | None,
     follow: bool,
+    changes: bool,
     settled: bool,
     **wants: Any,
 ) -> None:
@@ -59,5 +82,109 @@ def tail(
     with Reader(db) as reader:
         reader.db.require_watched(program, "tail")
         view = view_of(reader.program, **wants)
-        printer = tailing.Tail(reader, "settled" if settled else "events", view, cursor, after)
-        tailing.run(printer, limit, follow)
+        channel: Channel = "settled" if settled else "events"
+        Tail(reader, channel, view, cursor, after, changes).run(limit, follow)
+
+
+class Tail:
+    """The feed, delivered to stdout, with its cursor in a file."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        channel: Channel,
+        view: View,
+        path: str | None,
+        after: int | None,
+        changes: bool = False,
+    ) -> None:
+        self._reader, self._channel, self._view, self._changes = reader, channel, view, changes
+        self.render: Callable[[Row], bytes] = Row.with_type if changes else attrgetter("json")
+        store: Cursor[Any] | None = CursorFile(path, channel, reader.journal_id) if path else None
+        if store and changes:
+            reorgs = CursorFile(f"{path}.reorgs", "reorgs", reader.journal_id)
+            store = PairedCursor(store, reorgs, reader.first("reorgs"))
+        first = beginning(reader, channel) if changes else reader.first(channel)
+        self._cursor: MemoryCursor[Any] = MemoryCursor(first, store, SAVE_EVERY_S)
+        self._cursor.resume(after)
+        self._start, self._count = self._at(), 0
+        self._hold: Hold | None = None
+
+    def run(self, limit: int | None, follow: bool) -> None:
+        if follow:
+            signals = Signals()
+            self.print(limit, True, lambda: not (signals.stopping or signals.take_hangup()))
+        else:
+            self.print(LIMIT if limit is None else limit, False)
+        self.finish(follow)
+
+    def print(
+        self, limit: int | None, follow: bool, goes_on: Callable[[], bool] | None = None
+    ) -> None:
+        """Once `goes_on` is false, following ends and a write that has stalled is given up."""
+        stopping = False
+
+        def stops() -> bool:
+            nonlocal stopping
+            stopping = stopping or (goes_on is not None and not goes_on())
+            return stopping
+
+        def room() -> int:
+            return PAGE_ROWS_MAX if limit is None else limit - self._count
+
+        def read(reader: Reader, after: Any) -> Batch[Row, Any]:
+            read_rows = read_changes if self._changes else read_channel
+            return read_rows(reader, after, self._channel, self._view, room())
+
+        def until() -> bool:
+            return room() <= 0 or (follow and stops())
+
+        for batch in Feed(lambda: nullcontext(self._reader), read, self._cursor, follow, until):
+            try:
+                with _stoppable(stops) if goes_on else nullcontext():
+                    _write(b"".join([self.render(row) + b"\n" for row in batch]))
+            except OSError as error:
+                self._cursor.save()
+                raise OSError(
+                    f"cannot write to stdout: {error.strerror}; the cursor stays at "
+                    f"{self._at()}, so the rows after it will come again"
+                ) from None
+            for skip in batch.skipped:
+                note(str(skip))
+            self._count, self._hold = self._count + len(batch.rows), batch.hold
+
+    def finish(self, follow: bool) -> None:
+        self._cursor.save()
+        if self._hold:
+            note(str(self._hold))
+        noun = "reorg(s)" if self._channel == "reorgs" else "changes" if self._changes else "events"
+        note(f"{self._count} {noun} after cursor {self._start} → cursor now {self._at()}")
+        if self._hold and not follow:
+            sys.exit(INCOMPLETE)
+
+    def _at(self) -> int:
+        position: Position | int = self._cursor.position
+        return position.seq if isinstance(position, Position) else position
+
+
+def _write(lines: bytes) -> None:
+    left = memoryview(lines)
+    while left:  # Under PYTHONUNBUFFERED, a write may take only a part and raise nothing.
+        left = left[sys.stdout.buffer.write(left) :]
+    sys.stdout.buffer.flush()
+
+
+@contextmanager
+def _stoppable(stops: Callable[[], bool]) -> Iterator[None]:
+    """A signal only sets a flag, which a write to a full pipe would never look at."""
+
+    def look(*_: object) -> None:
+        if stops():
+            raise TimeoutError(errno.ETIMEDOUT, "its reader has stalled")
+
+    signal.signal(signal.SIGALRM, look)
+    signal.setitimer(signal.ITIMER_REAL, STALLED_S, STALLED_S)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)

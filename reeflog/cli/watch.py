@@ -2,20 +2,19 @@
 
 import sys
 import time
-from collections.abc import Sequence
 from typing import Any
 
 import click
 import msgspec
 
 from reeflog.base.errors import Refused
-from reeflog.base.settings import COUNT_MAX, Options, Settings, load_settings
+from reeflog.base.settings import Options, Settings, load_settings
 from reeflog.base.signals import Signals
 from reeflog.base.text import escape
-from reeflog.cli import daemon, tailing
+from reeflog.cli import daemon
 from reeflog.cli.flags import ADDRESS, COUNT, start_options
 from reeflog.cli.output import note
-from reeflog.cli.tail import view_of, view_options
+from reeflog.cli.tail import Tail, view_of, view_options
 from reeflog.delivery.cursor import CursorFile
 from reeflog.delivery.webhooks.config import read_targets
 from reeflog.journal import database
@@ -49,12 +48,13 @@ def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **
     with Reader(settings.db) as reader:
         if cursor is None and after is None:
             after = reader.last(channel)
-        write = write_readable if sys.stdout.isatty() else tailing.write_json
-        tail, signals = tailing.Tail(reader, channel, view, cursor, after, write), Signals()
+        tail, signals = Tail(reader, channel, view, cursor, after), Signals()
+        if sys.stdout.isatty():
+            tail.render = _readable_row
         with daemon.launched(settings) as launcher:
-            launcher.keep_up_in_background()
-            tail.follow(None, signals, lambda: launcher.goes_on(signals))
-        tail.drain(COUNT_MAX)
+            tail.print(None, True, lambda: launcher.goes_on(signals))
+        tail.print(None, False, lambda: not signals.stopping)
+        tail.finish(follow=False)
 
 
 def _create(settings: Settings, program: str, cursor: str | None, channel: Channel) -> None:
@@ -72,8 +72,8 @@ def _create(settings: Settings, program: str, cursor: str | None, channel: Chann
     note(f"initialized {settings.db} for program {program}")
 
 
-def write_readable(rows: Sequence[Row]) -> None:
-    click.echo("\n".join(readable(msgspec.json.decode(row.json)) for row in rows))
+def _readable_row(row: Row) -> bytes:
+    return readable(msgspec.json.decode(row.json)).encode()
 
 
 def readable(event: dict[str, Any]) -> str:

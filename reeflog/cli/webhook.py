@@ -9,7 +9,6 @@ import click
 from reeflog.cli.flags import COUNT, db_option, together
 from reeflog.cli.output import conclude
 from reeflog.cli.parsing import Group
-from reeflog.delivery.webhooks import commands
 from reeflog.delivery.webhooks import report as reports
 from reeflog.delivery.webhooks.config import load_targets
 from reeflog.journal.database import open_to_read, storage_errors
@@ -34,7 +33,7 @@ def webhook() -> None:
 @click.option("--limit", type=COUNT, default=500, show_default=True, help="For each target.")
 def push(limit: int, **flags: Any) -> None:
     """Send each target what it is owed. Exits 3 while one is blocked or has dead letters."""
-    _run("push", commands.push, limit, **flags)
+    _run("push", reports.push, limit, **flags)
 
 
 @webhook.command()
@@ -49,7 +48,7 @@ def status(**flags: Any) -> None:
 @click.option("--target", required=True, metavar="ID", help="One that has left the config.")
 def forget(target: str, **flags: Any) -> None:
     """Delete a target's cursors and dead letters, so that pruning no longer waits for it."""
-    _run("forget", commands.forget, target, **flags)
+    _run("forget", reports.forget, target, **flags)
 
 
 @webhook.group(cls=Group)
@@ -68,12 +67,12 @@ def list_letters(target: str | None, limit: int, **flags: Any) -> None:
 @letter_options
 def replay(target: str | None, limit: int, **flags: Any) -> None:
     """Send pending letters again, byte for byte. Exits 3 if any is left."""
-    _run("dlq replay", commands.replay, target, limit, **flags)
+    _run("dlq replay", reports.replay, target, limit, **flags)
 
 
 def _run(
     name: str,
-    command: Callable[..., reports.Report],
+    command: Callable[..., reports.Conclusion],
     *arguments: object,
     db: str,
     program: str | None,

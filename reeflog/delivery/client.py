@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
 
@@ -12,13 +12,12 @@ import msgspec
 
 from reeflog.base import urls
 from reeflog.base.errors import ReeflogError, Refused, StorageError
-from reeflog.delivery.changes import PairedCursor, Position, read_changes
-from reeflog.delivery.cursor import CursorFile
-from reeflog.delivery.feed import Batch, Cursor, Feed, PositionT, RowT, Unstored
+from reeflog.delivery.cursor import Cursor, CursorFile, MemoryCursor, PairedCursor, Position
+from reeflog.delivery.feed import Batch, Feed, read_changes, read_channel
 from reeflog.delivery.rows import Event, Retraction, decode_event, decode_retraction
 from reeflog.journal import status
 from reeflog.journal.locks import Lock
-from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Reader, View
+from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Reader, Row, View
 from reeflog.messages.filters import Filter
 
 if TYPE_CHECKING:
@@ -31,6 +30,7 @@ Report = dict[str, Any]
 
 # Lower case only, so that two names are two files on every file system.
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+_DECODE = {"event": decode_event, "reorg": decode_retraction}
 
 
 class Incomplete(ReeflogError):
@@ -85,43 +85,40 @@ class Mailbox:
         self, name: str | None = None, *, after: int | None = None, **options: Unpack[EventOptions]
     ) -> Feed[Event, int]:
         """Every event in order of arrival, before it is final."""
-        _check_options(options, EventOptions)
-        return self._channel("events", decode_event, name, after, options)
+        return self._channel("events", name, after, options)
 
     def settled(
         self, name: str | None = None, *, after: int | None = None, **options: Unpack[EventOptions]
     ) -> Feed[Event, int]:
         """Finalized events in chain order, with nothing missing before them."""
-        _check_options(options, EventOptions)
-        return self._channel("settled", decode_event, name, after, options)
+        return self._channel("settled", name, after, options)
 
     def retractions(
         self, name: str | None = None, *, after: int | None = None, **options: Unpack[LoopOptions]
     ) -> Feed[Retraction, int]:
         """Every retraction, in the order of the verdicts."""
-        _check_options(options, LoopOptions)
-        return self._channel("reorgs", decode_retraction, name, after, cast(EventOptions, options))
+        return self._channel("reorgs", name, after, cast(EventOptions, options))
 
     def changes(
         self,
         name: str | None = None,
         *,
         after: tuple[int, int] | None = None,
+        settled: bool = False,
         **options: Unpack[EventOptions],
     ) -> Feed[Event | Retraction, Position]:
         """Events and retractions: a retraction follows its event and precedes the replacement."""
-        _check_options(options, EventOptions)
         if after is not None and not (isinstance(after, tuple | list) and len(after) == 2):
             raise Refused(f"after is {after!r}; give a `batch.position`, which is (seq, reorg_id)")
-        view, limit = self._view(options), options.get("limit", PAGE_ROWS_MAX)
         start = None if after is None else Position(*(_number("after", each) for each in after))
-        cursor: Cursor[Position] = Unstored(start)
-        if (path := self._cursor_path(name, "changes", after)) is not None:
+        channel: Channel = "settled" if settled else "events"
+        cursor: Cursor[Any] = MemoryCursor(start)
+        if path := self._cursor_path(name, "settled-changes" if settled else "changes", after):
             cursor = PairedCursor(
-                CursorFile(f"{path}.events", "events", self.journal_id),
+                CursorFile(f"{path}.{channel}", channel, self.journal_id),
                 CursorFile(f"{path}.reorgs", "reorgs", self.journal_id),
             )
-        return self._feed(partial(read_changes, limit=limit, view=view), cursor, path, options)
+        return self._feed(read_changes, channel, cursor, path, options)
 
     def status(self) -> Report:
         with Reader(self.db) as reader:
@@ -202,24 +199,12 @@ class Mailbox:
         return load_idl(idl, self.program)
 
     def _channel(
-        self,
-        channel: Channel,
-        decode: Callable[[bytes], RowT],
-        name: str | None,
-        after: int | None,
-        options: EventOptions,
-    ) -> Feed[RowT, int]:
-        view, limit = self._view(options), options.get("limit", PAGE_ROWS_MAX)
-
-        def read(reader: Reader, position: int | None) -> Batch[RowT, int]:
-            page = reader.read(channel, position, limit, view)
-            rows = [decode(row.json) for row in page.rows]
-            return Batch(rows, page.after, page.cursor, page.hold, page.skipped)
-
-        cursor: Cursor[int] = Unstored(None if after is None else _number("after", after))
-        if (path := self._cursor_path(name, channel, after)) is not None:
+        self, channel: Channel, name: str | None, after: int | None, options: EventOptions
+    ) -> Feed[Any, int]:
+        cursor: Cursor[Any] = MemoryCursor(None if after is None else _number("after", after))
+        if path := self._cursor_path(name, channel, after):
             cursor = CursorFile(path, channel, self.journal_id)
-        return self._feed(read, cursor, path, options)
+        return self._feed(read_channel, channel, cursor, path, options)
 
     def _cursor_path(self, name: str | None, feed: str, after: object) -> str | None:
         if name is None:
@@ -232,11 +217,19 @@ class Mailbox:
 
     def _feed(
         self,
-        read: Callable[[Reader, PositionT | None], Batch[RowT, PositionT]],
-        cursor: Cursor[PositionT],
+        read: Callable[..., Batch[Row, Any]],
+        channel: Channel,
+        cursor: Cursor[Any],
         cursor_path: str | None,
-        options: LoopOptions,
-    ) -> Feed[RowT, PositionT]:
+        options: EventOptions,
+    ) -> Feed[Any, Any]:
+        _check_options(options, LoopOptions if channel == "reorgs" else EventOptions)
+        view, limit = self._view(options), options.get("limit", PAGE_ROWS_MAX)
+
+        def read_typed(reader: Reader, after: object) -> Batch[Any, Any]:
+            batch: Batch[Any, Any] = read(reader, after, channel, view, limit)
+            return replace(batch, rows=[_DECODE[row.type](row.json) for row in batch])
+
         @contextmanager
         def open_reader() -> Iterator[Reader]:
             with Reader(self.db) as reader, _alone(cursor_path) if cursor_path else nullcontext():
@@ -245,7 +238,7 @@ class Mailbox:
                 yield reader
 
         until = options.get("until", lambda: False)
-        return Feed(open_reader, read, cursor, options.get("follow", False), until)
+        return Feed(open_reader, read_typed, cursor, options.get("follow", False), until)
 
 
 def _alone(cursor_path: str) -> Lock:

@@ -1,9 +1,11 @@
-"""Cursor files: a consumer's position on one channel of one journal."""
+"""A consumer's position, and the cursors that keep it in memory or in files."""
 
 import json
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -15,6 +17,77 @@ FILE_MAX_BYTES = 1024
 VALUE_MAX = 2**63 - 1
 
 
+PositionT = TypeVar("PositionT")
+
+
+class Position(NamedTuple):
+    """The consumer has had every event up to `seq`, and their retractions up to `reorg_id`."""
+
+    seq: int  # On the settled channel, it counts positions.
+    reorg_id: int
+
+
+class Cursor(Protocol[PositionT]):
+    def read(self) -> PositionT | None: ...
+
+    def write(self, value: PositionT, /) -> None: ...
+
+    def tick(self) -> None:
+        """The feed is waiting for news."""
+        return
+
+
+class MemoryCursor(Cursor[PositionT]):
+    """It passes its position on to a store, if it has one, at most every so many seconds."""
+
+    def __init__(
+        self, position: PositionT, store: Cursor[PositionT] | None = None, every_s: float = 0
+    ) -> None:
+        self.position = position
+        self._store, self._every_s = store, every_s
+        self.saved, self._saved_at = store.read() if store else None, float("-inf")
+
+    def resume(self, after: int | None) -> None:
+        """Go to the stored position, if there is one, and then behind the event `after`."""
+        at: Any = self.position if self.saved is None else self.saved
+        if after is not None:
+            at = at._replace(seq=after) if isinstance(at, Position) else after
+        self.position = at
+
+    def read(self) -> PositionT:
+        return self.position
+
+    def write(self, value: PositionT) -> None:
+        self.position = value
+        self.tick()
+
+    def tick(self) -> None:
+        if time.monotonic() - self._saved_at >= self._every_s:
+            self.save()
+
+    def save(self) -> None:
+        if self._store and self.position != self.saved:
+            self._store.write(self.position)
+            self.saved, self._saved_at = self.position, time.monotonic()
+
+
+class PairedCursor(Cursor[Position]):
+    def __init__(self, events: Cursor[int], reorgs: Cursor[int], first_reorg: int = 0) -> None:
+        self._events, self._reorgs, self._first_reorg = events, reorgs, first_reorg
+
+    def read(self) -> Position | None:
+        seq, reorg_id = self._events.read(), self._reorgs.read()
+        if seq is None:
+            return None
+        return Position(seq, self._first_reorg if reorg_id is None else reorg_id)
+
+    def write(self, position: Position) -> None:
+        # In this order, a crash between the two leaves a true position: the events come again,
+        # with their retractions. In the other, a retraction could come again after its replacement.
+        self._reorgs.write(position.reorg_id)
+        self._events.write(position.seq)
+
+
 class _Stored(msgspec.Struct):
     v: int
     channel: str
@@ -22,7 +95,7 @@ class _Stored(msgspec.Struct):
     value: int
 
 
-class CursorFile:
+class CursorFile(Cursor[int]):
     def __init__(self, path: str | Path, channel: str, journal_id: str) -> None:
         self.path = Path(path)
         self._channel = channel

@@ -1,4 +1,8 @@
-"""The consumer's loop: read a batch, hand it over, and move the cursor when it asks for more."""
+"""The feed: read a batch, hand it over, and move the cursor when the consumer asks for more.
+
+A way of delivering chooses `read_channel` or `read_changes`, says where its cursor is kept, and
+loops over a `Feed`.
+"""
 
 import asyncio
 import time
@@ -6,12 +10,16 @@ from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
-from reeflog.journal.reader import Hold, Reader, Skip, poll_interval
+from reeflog.delivery.cursor import Cursor, Position, PositionT
+from reeflog.journal.database import storage_errors
+from reeflog.journal.reader import Channel, Hold, Reader, Row, Skip, View, last_id
+
+POLL_MIN_S = 0.001
+POLL_MAX_S = 0.05
 
 RowT = TypeVar("RowT")
-PositionT = TypeVar("PositionT")
 
 
 @dataclass(frozen=True)
@@ -28,28 +36,47 @@ class Batch(Generic[RowT, PositionT]):
         return iter(self.rows)
 
 
-class Cursor(Protocol[PositionT]):
-    def read(self) -> PositionT | None: ...
+def read_channel(
+    reader: Reader, after: int | None, channel: Channel, view: View, limit: int
+) -> Batch[Row, int]:
+    page = reader.read(channel, after, limit, view)
+    return Batch(page.rows, page.after, page.cursor, page.hold, page.skipped)
 
-    def write(self, value: PositionT, /) -> None: ...
+
+def read_changes(
+    reader: Reader, after: Position | None, channel: Channel, view: View, limit: int
+) -> Batch[Row, Position]:
+    """Events and retractions as one stream, in which no event overtakes a known retraction.
+
+    They cannot be merged by id, since retractions are not in the order of their events. Instead,
+    new retractions go first, and events follow only when there are no more. That covers a
+    replacement, and a dropped signature that comes back, without having to recognise either.
+    """
+    with storage_errors(reader.db.path), reader.db:
+        start = after or beginning(reader, channel)
+        news = reader.retractions(channel, start.reorg_id, limit)
+        # The settled channel leaves a retracted event out. The other still delivers it, so the
+        # retraction of an event that is yet to come is put right behind that event.
+        settled = channel == "settled"
+        rows = [row for row in news.rows if settled or row.seq <= start.seq]
+        if last_id(reader.db, "reorgs") > news.cursor:
+            return Batch(rows, start, Position(start.seq, news.cursor))
+        page = reader.read(channel, start.seq, limit, view)
+        if not settled:
+            page.rows += reader.retractions_within(page)
+            page.rows.sort(key=lambda row: row.seq)
+    return Batch(
+        rows + page.rows, start, Position(page.cursor, news.cursor), page.hold, page.skipped
+    )
 
 
-@dataclass
-class Unstored(Generic[PositionT]):
-    """The cursor of a consumer that stores its position itself. It lasts as long as the feed."""
-
-    position: PositionT | None
-
-    def read(self) -> PositionT | None:
-        return self.position
-
-    def write(self, value: PositionT) -> None:
-        self.position = value
+def beginning(reader: Reader, channel: Channel) -> Position:
+    return Position(reader.first(channel), reader.first("reorgs"))
 
 
 @dataclass(frozen=True)
 class Feed(Generic[RowT, PositionT]):
-    """Batches for `for` or `async for`. Each loop opens the journal for itself, read-only."""
+    """Batches for `for` or `async for`. `_until` is asked after each batch and while waiting."""
 
     _open_reader: Callable[[], AbstractContextManager[Reader]]
     _read: Callable[[Reader, PositionT | None], Batch[RowT, PositionT]]
@@ -96,6 +123,8 @@ class Feed(Generic[RowT, PositionT]):
                     return
                 quiet_since = time.monotonic()
                 while caught_up and not reader.has_changed():
-                    yield poll_interval(time.monotonic() - quiet_since)
+                    # Often just after a commit, when another is likely, and seldom once quiet.
+                    yield min(POLL_MIN_S + (time.monotonic() - quiet_since) / 200, POLL_MAX_S)
+                    self._cursor.tick()
                     if self._until():
                         return

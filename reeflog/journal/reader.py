@@ -1,9 +1,9 @@
-"""Reading the three channels. `tail`, the client, webhooks and the relay all come through here."""
+"""Reading the three channels. Holds, skips, filters and decoding are decided here, for everyone."""
 
 import os
 import shlex
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import starmap
 from pathlib import Path
@@ -26,8 +26,6 @@ Channel = Literal["events", "settled", "reorgs"]
 
 PAGE_ROWS_MAX = 1000
 PAGE_BYTES_MAX = 16 * 2**20
-POLL_MIN_S = 0.001
-POLL_MAX_S = 0.05
 
 _CONTENT_KEYS = ("logs", "logs_truncated", "payload_state", "accounts", "account_state")
 PRUNED: dict[Channel, Fact] = {
@@ -35,7 +33,12 @@ PRUNED: dict[Channel, Fact] = {
     "settled": "pruned_settled",
     "reorgs": "pruned_reorgs",
 }
-_ID: dict[Channel, str] = {"events": "seq", "settled": "position", "reorgs": "reorg_id"}
+# For each channel: its table, its id (which names its counter too), and which rows are on it.
+TABLES: dict[Channel, tuple[str, str, str]] = {
+    "events": ("events", "seq", "TRUE"),
+    "settled": ("events", "position", "position > 0"),
+    "reorgs": ("retractions", "reorg_id", "TRUE"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class View:
     with_accounts: bool = False
     filter: Filter = field(default_factory=Filter)
     decoder: Callable[[dict[str, Any]], Any] | None = None
+    reverted: bool = True  # False passes over events that are already retracted.
+    skips: bool = True  # False keeps an event whose envelope can never be had.
 
     @property
     def shows_content(self) -> bool:
@@ -59,6 +64,12 @@ class View:
 class Row(NamedTuple):
     id: int  # seq, position or reorg_id, by channel.
     json: bytes
+    seq: int  # Of the event, or of the event that is taken back.
+    type: Literal["event", "reorg"] = "event"
+
+    def with_type(self) -> bytes:
+        """For a stream of both types. `type` sorts after every key of a row."""
+        return b'%b,"type":"%b"}' % (self.json[:-1], self.type.encode())
 
 
 class Hold(NamedTuple):
@@ -83,6 +94,9 @@ class Skip(NamedTuple):
     signature: str
     state: str
 
+    def __str__(self) -> str:
+        return f"SKIPPED seq {self.seq} {self.signature}: its envelope is {self.state}"
+
 
 @dataclass
 class Page:
@@ -101,7 +115,6 @@ class Reader:
         self.journal_id: str = self.db.fact("journal_id")
         self.program: str = self.db.fact("program")
         self._version_read = -1
-        self._changed_at = time.monotonic()
         self._path = Path(path).absolute()
         self._file = self._path.stat()
 
@@ -111,27 +124,37 @@ class Reader:
 
     def last(self, channel: Channel) -> int:
         """The cursor that reads only what is yet to come."""
-        return self.db.counter(_ID[channel])
+        return self.db.counter(TABLES[channel][1])
 
-    def read(self, channel: Channel, after: int | None, limit: int, view: View) -> Page:
-        """Look at up to `limit` rows past a cursor. There may be more while the cursor moves."""
-        limit = min(limit, PAGE_ROWS_MAX)
-        with storage_errors(self.db.path), self.db:
-            edge = self.first(channel)
-            self._version_read = self.db.pragma("data_version")
-            if after is None:
-                after = edge
-            elif after < edge:
-                raise Refused(
-                    f"the cursor is at {after}, but the {channel} channel of {self.db.path} is "
-                    f"pruned through {edge}; accept the loss and resume with --after {edge}"
-                )
-            page = Page(after, after)
-            if channel == "reorgs":
-                self._read_retractions(page, limit)
-            else:
-                self._read_events(page, limit, view, settled=channel == "settled")
+    def read(
+        self, channel: Channel, after: int | None, limit: int, view: View, most: int = PAGE_ROWS_MAX
+    ) -> Page:
+        """Look at up to `limit` rows and keep `most`. There may be more while the cursor moves."""
+        if channel == "reorgs":
+            return self.retractions("events", after, min(limit, most))
+        with self._page(channel, after) as page:
+            self._read_events(page, channel, min(limit, PAGE_ROWS_MAX), view, most)
         return page
+
+    def retractions(self, of: Channel, after: int | None, limit: int) -> Page:
+        """The retractions that a consumer of a channel hears: of every event that was ever on it.
+
+        It may never have been given the event. But a filter may have passed that when less was
+        known, or the consumer may have acted on it and died before its cursor moved.
+        """
+        sql = """SELECT (SELECT position > 0 FROM events WHERE seq = retractions.seq), *
+                 FROM retractions WHERE reorg_id > ? ORDER BY reorg_id LIMIT ?"""
+        with self._page("reorgs", after) as page:
+            for was_settled, *stored in self.db.rows(sql, page.after, min(limit, PAGE_ROWS_MAX)):
+                page.cursor = stored[0]
+                if was_settled or of != "settled":
+                    page.rows.append(_retraction(stored))
+        return page
+
+    def retractions_within(self, page: Page) -> list[Row]:
+        """Those of the events that a page of the events channel has looked at."""
+        sql = "SELECT * FROM retractions WHERE seq > ? AND seq <= ?"
+        return list(map(_retraction, self.db.rows(sql, page.after, page.cursor)))
 
     def has_changed(self) -> bool:
         """Whether anything was committed since the last read."""
@@ -144,15 +167,6 @@ class Reader:
         with storage_errors(self.db.path):
             return bool(self.db.pragma("data_version") != self._version_read)
 
-    def wait(self, timeout_s: float) -> None:
-        """Return once the journal has changed or the time is up."""
-        deadline = time.monotonic() + timeout_s
-        while not self.has_changed():
-            if (now := time.monotonic()) >= deadline:
-                return
-            time.sleep(poll_interval(now - self._changed_at))
-        self._changed_at = time.monotonic()
-
     def close(self) -> None:
         self.db.close()
 
@@ -162,39 +176,42 @@ class Reader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _read_retractions(self, page: Page, limit: int) -> None:
-        for stored in self.db.rows(
-            "SELECT * FROM retractions WHERE reorg_id > ? ORDER BY reorg_id LIMIT ?",
-            page.after,
-            limit,
-        ):
-            page.cursor = stored[0]
-            page.rows.append(Row(stored[0], retraction_json(stored)))
+    @contextmanager
+    def _page(self, channel: Channel, after: int | None) -> Iterator[Page]:
+        with storage_errors(self.db.path), self.db:
+            edge = self.first(channel)
+            self._version_read = self.db.pragma("data_version")
+            if after is not None and after < edge:
+                raise Refused(
+                    f"the cursor is at {after}, but the {channel} channel of {self.db.path} is "
+                    f"pruned through {edge}; accept the loss and resume with --after {edge}"
+                )
+            yield Page(after or edge, after or edge)
 
-    def _read_events(self, page: Page, limit: int, view: View, settled: bool) -> None:
-        content = view.reads_content
+    def _read_events(self, page: Page, channel: Channel, limit: int, view: View, most: int) -> None:
+        content, settled = view.reads_content, channel == "settled"
         shaped = bool(view.filter) or view.decoder is not None
         size = 0
-        cursor = self.db.execute(_select(content, settled), (page.after, limit))
+        cursor = self.db.execute(_select(content, channel), (page.after, limit))
         for stored in starmap(Stored, cursor):
             row_id = (stored.position or 0) if settled else stored.seq
-            if settled and stored.seal == "reverted":
-                page.cursor = row_id  # Undone by a rollback.
+            if stored.seal == "reverted" and (settled or not view.reverted):
+                page.cursor = row_id
                 continue
             if content and stored.account_state != "held":
                 if hold := hold_on(self.db, stored, view.with_accounts):
                     page.hold = hold
                     break
-                if view.with_accounts:
+                if view.with_accounts and view.skips:
                     page.skipped.append(Skip(stored.seq, stored.signature, stored.account_state))
                     page.cursor = row_id
                     continue
             json = event_json(stored, content=content, settled=settled)
             if line := _shape(json, view) if shaped else json:
-                page.rows.append(Row(row_id, line))
+                page.rows.append(Row(row_id, line, stored.seq))
                 size += len(line)
             page.cursor = row_id
-            if size > PAGE_BYTES_MAX:
+            if size > PAGE_BYTES_MAX or len(page.rows) >= most:
                 break
         cursor.close(force=True)
 
@@ -208,16 +225,29 @@ def hold_on(db: Database, stored: Stored, with_accounts: bool) -> Hold | None:
     return Hold(stored.seq, stored.signature, "payload", command)
 
 
-def poll_interval(waited_s: float) -> float:
-    """Look often just after a commit, when another is likely, and seldom once all is quiet."""
-    return min(POLL_MIN_S + waited_s / 200, POLL_MAX_S)
+def last_id(db: Database, channel: Channel) -> int:
+    """Of the newest row. After `restore` the channel's counter is far past it."""
+    table, key, members = TABLES[channel]
+    return db.value(f"SELECT max({key}) FROM {table} WHERE {members}") or 0
 
 
-def _select(content: bool, settled: bool) -> str:
+def hold_after(db: Database, channel: Channel, after: int, with_accounts: bool) -> Hold | None:
+    """The hold on the very next event, found without reading its content."""
+    row = db.row(_select(False, channel), after, 1)
+    return hold_on(db, Stored(*row), with_accounts) if row else None
+
+
+def _retraction(stored: Sequence[Any]) -> Row:
+    return Row(stored[0], retraction_json(stored), stored[1], "reorg")
+
+
+def _select(content: bool, channel: Channel) -> str:
+    _, key, members = TABLES[channel]
     columns = COLUMNS if content else COLUMNS_WITHOUT_CONTENT
     join = "LEFT JOIN envelopes USING (seq)" if content else ""
-    where = "position > 0 AND position > ? ORDER BY position" if settled else "seq > ? ORDER BY seq"
-    return f"SELECT {columns} FROM events {join} WHERE {where} LIMIT ?"
+    return (
+        f"SELECT {columns} FROM events {join} WHERE {members} AND {key} > ? ORDER BY {key} LIMIT ?"
+    )
 
 
 def _shape(json: bytes, view: View) -> bytes | None:

@@ -3,6 +3,7 @@
 Fields are declared in sorted order and stored JSON is spliced in, so nothing is parsed or sorted.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -82,7 +83,7 @@ def event_json(stored: Stored, *, content: bool, settled: bool) -> bytes:
     return _encode(event)
 
 
-def retraction_json(stored: tuple[Any, ...]) -> bytes:
+def retraction_json(stored: Sequence[Any]) -> bytes:
     reorg_id, seq, signature, slot, reason, replaced_by, detected_at, endpoint, detail = stored
     return _encode(
         {

@@ -66,7 +66,7 @@ class Forget(Tagged, frozen=True):
     target: str
 
 
-class Item(Record, frozen=True):
+class FrozenRow(Record, frozen=True):
     id: int  # On its channel.
     seq: int
     body: bytes
@@ -80,7 +80,7 @@ class Freeze(Tagged, frozen=True):
     kind: Kind
     after: int
     passed: int  # Up to here there is nothing to send.
-    items: list[Item]
+    items: list[FrozenRow]
 
 
 class Delivered(Tagged, frozen=True):

@@ -14,6 +14,7 @@ from websockets.sync.client import connect
 
 from reeflog.base.errors import ReeflogError
 from reeflog.base.settings import Endpoint, Settings
+from reeflog.delivery.client import Mailbox
 from reeflog.journal import database, status
 from reeflog.journal.reader import Reader, View
 from reeflog.messages.wire import Role
@@ -108,7 +109,7 @@ class _Stage:
         while not condition():
             if not self._launcher.keep_up() or time.monotonic() > deadline:
                 raise ReeflogError("the demo's daemon stopped or made no progress; see above")
-            self._reader.wait(SLOT_S)
+            time.sleep(SLOT_S)
             page = self._reader.read("events", self._cursor, 1000, View())
             self._cursor = page.cursor
             for row in page.rows:
@@ -118,11 +119,8 @@ class _Stage:
         return status.counts(self._reader.db)
 
     def standing(self) -> list[Event]:
-        events, after = [], 0
-        while (page := self._reader.read("events", after, 1000, View())).rows:
-            events += [json.loads(row.json) for row in page.rows]
-            after = page.cursor
-        return [(each["signature"], each["slot"]) for each in events if each["seal"] != "reverted"]
+        events = (event for batch in Mailbox(self._reader.db.path).events() for event in batch)
+        return [(each.signature, each.slot) for each in events if each.seal != "reverted"]
 
 
 def _fork_out_a_few(

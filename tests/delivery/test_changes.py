@@ -10,6 +10,7 @@ from reeflog import Event, Filter, Retraction
 from reeflog.delivery.cursor import CursorFile
 from reeflog.messages.hydrate import GiveUp
 from tests.support.journals import notified, rows, whole
+from tests.support.stack import run
 
 
 def labels(rows):
@@ -164,3 +165,35 @@ def test_a_crash_at_either_cursor_write_repeats_rows_in_order(journal, seed, mon
     state = {row.signature: row.seq if isinstance(row, Event) else None for row in seen}
     stands = journal.db.rows("SELECT signature, seq FROM events WHERE reorg_id = 0")
     assert {signature: seq for signature, seq in state.items() if seq} == dict(stands)
+
+
+@pytest.mark.parametrize("way", ["client", "tail"])
+def test_a_settled_consumer_hears_of_every_settled_event_that_is_taken_back(journal, way):
+    def read():
+        if way == "client":
+            return labels(rows(journal.mailbox.changes("a", settled=True)))
+        flags = ("--changes", "--settled", "--cursor", f"{journal.path}.cursor")
+        found = run("tail", "--db", journal.path, *flags).rows
+        return " ".join(
+            {"event": "+", "reorg": "-"}[row["type"]] + str(row["seq"]) for row in found
+        )
+
+    first, second = notified("first", 101), notified("second", 102)
+    journal.hear(notified("phantom", 500), second, first)
+    journal.retract(1)
+    journal.settle(first, second)
+    assert read() == "+3 +2"
+    journal.retract(2)
+    assert (read(), read()) == ("-2", "")
+    assert labels(rows(journal.mailbox.changes("a"))) == "+1 -1 +2 -2 +3"
+
+
+def test_tail_prints_changes_from_where_its_cursor_stood(journal):
+    def tail(*flags):
+        return run("tail", "--db", journal.path, "--cursor", f"{journal.path}.cursor", *flags).rows
+
+    journal.fill(2)
+    assert "type" not in tail()[0]
+    journal.retract(1, whole("s1", 150))
+    assert [(row["type"], row["seq"]) for row in tail("--changes")] == [("reorg", 1), ("event", 3)]
+    assert tail("--changes") == []

@@ -84,7 +84,7 @@ def read_targets(path: str, program: str, db: Database | None = None) -> list[Ta
 
 def check_binding(target: Target, db: Database) -> None:
     """A cursor says what one receiver has had of one channel, and means nothing for another."""
-    known = db.row("SELECT url, url_hash FROM webhook_targets WHERE id = ?", target.id)
+    known = deliveries.enrolled_url(db, target.id)
     at = deliveries.cursor(db, target.id, "event")
     made = f"the cursor of id {quote(target.id)} was made for"
     if known is None or at is None:

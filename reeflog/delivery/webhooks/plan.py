@@ -9,8 +9,9 @@ from reeflog.base.errors import Refused
 from reeflog.base.eventlog import emit
 from reeflog.delivery.webhooks.config import enrolment, load_targets
 from reeflog.delivery.webhooks.protocol import BUSY, DEAD_LETTER, REFUSED
+from reeflog.journal.reader import last_id
 from reeflog.journal.webhooks import deliveries
-from reeflog.journal.webhooks.deliveries import Cursor
+from reeflog.journal.webhooks.deliveries import TargetCursor
 from reeflog.messages.webhooks import Kind, Push, Target
 from reeflog.messages.wire import Outcome, Role
 from reeflog.runtime.planner import Context, Ending, PlannedTask, Planner
@@ -103,11 +104,11 @@ class PushPlanner(Planner):
                 fix = "pruning waits for it until `reeflog webhook forget`"
                 emit("webhook.orphaned", target=known.target, detail=fix)
 
-    def _is_due(self, target: Target, at: Cursor) -> bool:
+    def _is_due(self, target: Target, at: TargetCursor) -> bool:
         db = self.context.db
         return (
             self._rests[at.target, at.kind].is_over(self.context.clock.now())
-            and at.id < deliveries.last_id(db, at.channel)
+            and at.id < last_id(db, at.channel)
             and deliveries.hold(db, at, target.with_accounts) is None
         )
 

@@ -19,11 +19,6 @@ class Request(NamedTuple):
     headers: dict[str, str]
 
 
-def item_body(row: bytes, kind: Kind) -> bytes:
-    """`type` sorts after every key of a row."""
-    return b'%b,"type":"%b"}' % (row[:-1], kind.encode())
-
-
 def request(target: Target, kind: Kind, items: Sequence[Outgoing], now_s: int) -> Request:
     first, last = items[0], items[-1]
     number = last.seq if kind == "event" else last.id

@@ -5,24 +5,25 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 from reeflog.base import urls
 from reeflog.base.errors import Refused
 from reeflog.base.http import NoReply, Poster
 from reeflog.base.text import quote
+from reeflog.decoding import load_idls
 from reeflog.delivery.webhooks import protocol
 from reeflog.delivery.webhooks.config import check_binding
-from reeflog.delivery.webhooks.source import Source
 from reeflog.journal.locks import Lock
-from reeflog.journal.reader import Reader
+from reeflog.journal.reader import PAGE_ROWS_MAX, Reader, View
 from reeflog.journal.webhooks import deliveries
-from reeflog.journal.webhooks.deliveries import Cursor, Outgoing
-from reeflog.messages.webhooks import Bounced, Delivered, Kind, Replayed, Target
+from reeflog.journal.webhooks.deliveries import Outgoing, TargetCursor
+from reeflog.messages.webhooks import Bounced, Delivered, Freeze, FrozenRow, Kind, Replayed, Target
 from reeflog.messages.wire import Result
 from reeflog.solana.failures import Failure
 
+BATCH_BYTES_MAX = 1_000_000  # Just under what many proxies take by default.
 FROZEN_MAX = 32  # Items that go singly are frozen so many at a time, which costs much less.
 REPLY_BYTES_MAX = 16_384  # A reply is read only so that its connection can be used again.
 
@@ -60,7 +61,10 @@ class WebhookSender:
         except ValueError:  # Its words would quote the URL.
             raise Refused(f"the url of target {quote(target.id)} cannot be dialled") from None
         self._reader = Reader(db_path)
-        self._source = Source(self._reader, target)
+        decoder = load_idls(target.idl, self._reader.program) if target.idl else None
+        self._view = View(
+            True, target.with_accounts, target.filter, decoder, reverted=False, skips=False
+        )
         self.db = self._reader.db
 
     @contextmanager
@@ -89,7 +93,7 @@ class WebhookSender:
         try:
             while (room := limit - done.delivered - done.dead_lettered) > 0 and go_on(done):
                 if empty_after is not None:
-                    freeze = self._source.gather(kind, empty_after, min(room, batch or FROZEN_MAX))
+                    freeze = self._gather(kind, empty_after, min(room, batch or FROZEN_MAX))
                     if freeze is None:
                         break
                     news.append(freeze)
@@ -136,12 +140,24 @@ class WebhookSender:
         self._poster.close()
         self._reader.close()
 
+    def _gather(self, kind: Kind, after: int, most: int) -> Freeze | None:
+        """The next rows past a cursor. None if there is nothing to send or to pass over."""
+        if kind == "reorg":
+            page = self._reader.retractions(self.target.channel, after, most)
+        else:
+            page = self._reader.read(self.target.channel, after, PAGE_ROWS_MAX, self._view, most)
+        if page.cursor == after:
+            return None
+        fit = sum(size <= BATCH_BYTES_MAX for size in accumulate(len(r.json) for r in page.rows))
+        rows = [FrozenRow(row.id, row.seq, row.with_type()) for row in page.rows[: fit or 1]]
+        return Freeze(self.target.id, kind, after, after if rows else page.cursor, rows)
+
     def _flush(self, news: list[Result]) -> None:
         results, news[:] = news[:], []
         if results:
             self._commit(*results)
 
-    def _cursor(self, kind: Kind) -> Cursor:
+    def _cursor(self, kind: Kind) -> TargetCursor:
         at = deliveries.cursor(self.db, self.target.id, kind)
         if at is None:
             raise Refused(f"target {quote(self.target.id)} has been forgotten")

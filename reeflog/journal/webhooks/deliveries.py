@@ -5,19 +5,11 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from reeflog.journal.database import Database
-from reeflog.journal.reader import Channel, hold_on
-from reeflog.journal.rows import COLUMNS_WITHOUT_CONTENT, Stored
+from reeflog.journal.reader import TABLES, Channel, hold_after
 from reeflog.messages.webhooks import Kind
 
 # Ids are consecutive but for the holes that `restore` leaves, and each of those is wider than this.
 HOLE_MIN_IDS = 100_000
-
-# For each channel: its table, its id (which names its counter too), and which rows are on it.
-SOURCES: dict[Channel, tuple[str, str, str]] = {
-    "events": ("events", "seq", "TRUE"),
-    "settled": ("events", "position", "position > 0"),
-    "reorgs": ("retractions", "reorg_id", "TRUE"),
-}
 
 # By signature, which covers a replacement and also a dropped transaction that comes back.
 # There is seldom any such retraction, and EXISTS finds that out without building a set.
@@ -27,7 +19,7 @@ _AWAITS_RETRACTION = f"""CASE WHEN EXISTS ({_UNRECEIPTED})
     THEN (SELECT signature FROM events WHERE seq = item.seq) IN ({_UNRECEIPTED}) ELSE FALSE END"""
 
 
-class Cursor(NamedTuple):
+class TargetCursor(NamedTuple):
     target: str
     kind: Kind
     channel: Channel
@@ -49,7 +41,10 @@ class Outgoing(NamedTuple):
     refusals: int = 0
 
 
-class Letter(NamedTuple):
+class Letter(msgspec.Struct, frozen=True):
+    target: str
+    kind: Kind
+    event_id: str
     seq: int
     state: Literal["pending", "replayed", "retracted"]
     reason: str
@@ -77,6 +72,7 @@ class Standing(msgspec.Struct, frozen=True):
     dead_letters: int = 0
     last_error: str | None = None
     reorg_error: str | None = None
+    held: str | None = None  # It depends on the config, so `overview` leaves it out.
 
 
 def overview(db: Database) -> list[Standing]:
@@ -86,13 +82,18 @@ def overview(db: Database) -> list[Standing]:
         return [_standing(db, target, url) for target, url in known]
 
 
-def cursors(db: Database) -> list[Cursor]:
-    return [Cursor(*row) for row in db.rows("SELECT * FROM webhook_cursors")]
+def enrolled_url(db: Database, target: str) -> tuple[str, str] | None:
+    """Redacted, and its fingerprint."""
+    return db.row("SELECT url, url_hash FROM webhook_targets WHERE id = ?", target) or None
 
 
-def cursor(db: Database, target: str, kind: Kind) -> Cursor | None:
+def cursors(db: Database) -> list[TargetCursor]:
+    return [TargetCursor(*row) for row in db.rows("SELECT * FROM webhook_cursors")]
+
+
+def cursor(db: Database, target: str, kind: Kind) -> TargetCursor | None:
     row = db.row("SELECT * FROM webhook_cursors WHERE target = ? AND kind = ?", target, kind)
-    return Cursor(*row) if row else None
+    return TargetCursor(*row) if row else None
 
 
 def outbox(db: Database, target: str, kind: Kind, limit: int = -1) -> list[Outgoing]:
@@ -119,8 +120,9 @@ def next_letter(db: Database, target: str, after: int) -> Outgoing | None:
 def letters(db: Database, target: str, limit: int) -> list[Letter]:
     """The pending ones come first."""
     rows = db.rows(
-        f"""SELECT {", ".join(Letter._fields)} FROM webhook_letters
-            WHERE target = ? ORDER BY state, id LIMIT ?""",
+        """SELECT target, 'event', target || ':event:' || seq, seq, state, reason, status, attempts,
+               first_failed_at, last_failed_at, replayed_at
+           FROM webhook_letters WHERE target = ? ORDER BY state, id LIMIT ?""",
         target,
         limit,
     )
@@ -132,32 +134,20 @@ def letters_pending(db: Database, target: str) -> int:
     return int(db.value(sql, target))
 
 
-def hold(db: Database, at: Cursor, with_accounts: bool) -> tuple[int, str] | None:
+def hold(db: Database, at: TargetCursor, with_accounts: bool) -> tuple[int, str] | None:
     """The seq of the next event and why it may not be sent yet, if that is so."""
     if at.kind == "reorg":
         return None
     for item in outbox(db, at.target, at.kind, limit=1):
         why = f"HELD at seq {item.seq}: the retraction of its signature must be delivered first"
         return (item.seq, why) if item.waits else None
-    _, key, members = SOURCES[at.channel]
-    row = db.row(
-        f"""SELECT {COLUMNS_WITHOUT_CONTENT} FROM events
-            WHERE {members} AND {key} > ? ORDER BY {key} LIMIT 1""",
-        at.id,
-    )
-    held = row and hold_on(db, Stored(*row), with_accounts)
+    held = hold_after(db, at.channel, at.id, with_accounts)
     return (held.seq, str(held)) if held else None
-
-
-def last_id(db: Database, channel: Channel) -> int:
-    """Of the newest row. After `restore` the channel's counter is far past it."""
-    table, key, members = SOURCES[channel]
-    return db.value(f"SELECT max({key}) FROM {table} WHERE {members}") or 0
 
 
 def rows_after(db: Database, channel: Channel, after: int, through: int = 2**63 - 1) -> int:
     """Count without a scan: halve the range until no piece is wide enough to hide a hole."""
-    table, key, members = SOURCES[channel]
+    table, key, members = TABLES[channel]
     within = f"FROM {table} WHERE {members} AND {key} > ?1 AND {key} <= ?2"
     first, last = db.row(
         f"SELECT (SELECT min({key}) {within}), (SELECT max({key}) {within})", after, through

@@ -6,7 +6,7 @@ So one that comes twice, or late from a pusher that has since died, is harmless.
 
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database
-from reeflog.journal.reader import PRUNED, Channel
+from reeflog.journal.reader import PRUNED, Channel, last_id
 from reeflog.journal.webhooks import deliveries
 from reeflog.messages.webhooks import (
     Bounced,
@@ -26,7 +26,7 @@ def start_after(db: Database, channel: Channel, start: Start) -> int:
     """The cursor of a new target."""
     edge: int = db.fact(PRUNED[channel]) or 0
     if start == "latest":
-        return max(edge, deliveries.last_id(db, channel))
+        return max(edge, last_id(db, channel))
     # A number names an event, and says nothing of which retractions the receiver has had.
     return edge if start == "earliest" or channel == "reorgs" else max(edge, start - 1)
 
@@ -143,9 +143,9 @@ def prune(db: Database) -> None:
     db.run("DELETE FROM webhook_letters WHERE seq <= ?", db.fact("pruned_events"))
 
 
-def _keep_receipt(change: Change, target: str, kind: Kind, last_id: int, sha256: str) -> None:
+def _keep_receipt(change: Change, target: str, kind: Kind, row_id: int, sha256: str) -> None:
     sql = "INSERT INTO webhook_receipts VALUES (?, ?, ?, ?, ?)"
-    change.db.run(sql, target, kind, last_id, sha256, change.now_ms)
+    change.db.run(sql, target, kind, row_id, sha256, change.now_ms)
 
 
 def _count_failure(db: Database, target: str, kind: Kind, status: int | None) -> None:

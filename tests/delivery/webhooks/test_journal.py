@@ -9,7 +9,7 @@ from reeflog.delivery.webhooks import plan as pushing
 from reeflog.journal import retention
 from reeflog.journal.webhooks import deliveries
 from reeflog.messages.commands import Prune
-from reeflog.messages.webhooks import Bounced, Delivered, Enrol, Freeze, Item, Replayed
+from reeflog.messages.webhooks import Bounced, Delivered, Enrol, Freeze, FrozenRow, Replayed
 from reeflog.messages.wire import Outcome
 from reeflog.runtime.planner import Context
 from reeflog.solana.failures import Failure
@@ -21,7 +21,7 @@ EVERYTHING = Prune(before_ms=2**62, max_bytes=None)
 
 
 def freeze(after, *seqs):
-    return Freeze("t", "event", after, after, [Item(seq, seq, b"%d" % seq) for seq in seqs])
+    return Freeze("t", "event", after, after, [FrozenRow(seq, seq, b"%d" % seq) for seq in seqs])
 
 
 def state(desk):
@@ -60,7 +60,7 @@ def test_no_result_changes_anything_when_it_comes_again_however_late(desk):
 def test_the_first_freeze_wins_and_leaves_out_what_was_retracted_meanwhile(desk):
     desk.fill(2)
     desk.retract(1)
-    desk.commit(ENROL, freeze(0, 1, 2), Freeze("t", "event", 0, 0, [Item(2, 2, b"other")]))
+    desk.commit(ENROL, freeze(0, 1, 2), Freeze("t", "event", 0, 0, [FrozenRow(2, 2, b"other")]))
     assert [item.body for item in deliveries.outbox(desk.db, "t", "event", 9)] == [b"2"]
 
 

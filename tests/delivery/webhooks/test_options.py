@@ -7,7 +7,7 @@ import json
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from reeflog.delivery.webhooks import source
+from reeflog.delivery.webhooks import sender
 from reeflog.messages.hydrate import GiveUp
 from tests.delivery.webhooks.support import events, pick
 from tests.support.journals import ORIGIN, notified, whole
@@ -60,7 +60,7 @@ def test_a_refused_batch_is_narrowed_to_the_event_at_fault(desk, hook, faulty):
 def test_a_batch_is_cut_by_size_but_a_larger_event_still_goes(desk, hook):
     desk.configure(hook.target(batch=10))
     shares = (0.4, 0.4, 0.4, 1.5, 0.1)
-    logs = ("x" * int(source.BATCH_BYTES_MAX * share) for share in shares)
+    logs = ("x" * int(sender.BATCH_BYTES_MAX * share) for share in shares)
     desk.hear(*(notified(f"s{n}", ORIGIN, [line]) for n, line in enumerate(logs)))
     desk.push()
     assert [len(each.ids) for each in hook.requests()] == [2, 1, 1, 1]

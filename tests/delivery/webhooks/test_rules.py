@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from reeflog.delivery.webhooks import commands
+from reeflog.delivery.webhooks import report as reports
 from tests.delivery.webhooks.support import events, pick
 from tests.support.journals import ORIGIN, notified, whole
 from tests.support.stack import run
@@ -305,7 +305,7 @@ def test_letters_of_a_target_that_left_are_orphans_until_it_is_forgotten(desk, h
 
 
 def test_a_command_does_not_send_while_another_process_has_the_turn(desk, hook, monkeypatch):
-    monkeypatch.setattr(commands, "TURN_WAIT_S", 0)
+    monkeypatch.setattr(reports, "TURN_WAIT_S", 0)
     desk.fill(1)
     with desk.sender() as sender, sender.turn(0):
         assert "another process is sending" in desk.push(code=3)["error"]

@@ -1,0 +1,51 @@
+"""A cursor kept as two bookmarks, so that saving it also tells pruning how far to go."""
+
+from dataclasses import dataclass
+
+from reeflog.base.errors import Refused
+from reeflog.delivery.cursor import Cursor, Position
+from reeflog.journal import bookmarks
+from reeflog.journal.database import Database
+from reeflog.journal.locks import Lock
+from reeflog.journal.reader import Channel
+from reeflog.messages.commands import Bookmark
+from reeflog.runtime.client import JournalClient
+
+
+@dataclass
+class BookmarkCursor(Cursor[Position]):
+    db: Database
+    kind: str  # The way of delivering, such as "relay".
+    name: str
+    channel: Channel = "events"
+
+    def read(self) -> Position | None:
+        marks = bookmarks.of_kind(self.db, self.kind).get(self.name)
+        if marks and self.channel not in marks:
+            raise Refused(
+                f"{self.kind}: {self.name} is the cursor of another channel than {self.channel}; "
+                "give another name"
+            )
+        return Position(marks[self.channel], marks["reorgs"]) if marks else None
+
+    def write(self, position: Position) -> None:
+        self._commit({self.channel: position.seq, "reorgs": position.reorg_id})
+
+    def alone(self) -> Lock:
+        lock = Lock(self.db.path, f"{self.kind}-{self.name}")
+        if not lock.acquire(wait_s=1):
+            raise Refused(f"{self.kind}: {self.name} is running on {self.db.path}; stop it first")
+        return lock
+
+    def forget(self) -> None:
+        known = bookmarks.of_kind(self.db, self.kind)
+        if self.name not in known:
+            names = ", ".join(known) or "none"
+            raise Refused(f"{self.db.path} has no {self.kind} {self.name}; it has {names}")
+        with self.alone():
+            self._commit(dict.fromkeys(known[self.name]))
+
+    def _commit(self, marks: dict[Channel, int | None]) -> None:
+        # Without a daemon a client takes the writer lock, so one left open would keep it out.
+        with JournalClient(self.db.path) as client:
+            client.commit(*(Bookmark(f"{self.kind} {self.name}", *mark) for mark in marks.items()))
