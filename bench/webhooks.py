@@ -21,7 +21,6 @@ import requests
 from bench.journals import Events, make_journal
 from bench.measure import REEFLOG, Figure, Ratio, Run, cpu_s, spawned, until
 from bench.node import simulated
-from reeflog.delivery.webhooks.protocol import item_body
 from reeflog.journal.reader import Reader, View
 from reeflog.journal.webhooks import deliveries
 
@@ -100,7 +99,7 @@ class Race:
         bodies: list[bytes] = []
         while left := count - len(bodies):
             page = self._reader.read("events", self.last - left, left, View())
-            bodies += [item_body(row.json, "event") for row in page.rows]
+            bodies += [row.with_type() for row in page.rows]
         started = time.process_time()
         with requests.Session() as session:
             for body in bodies:

@@ -138,7 +138,7 @@ def test_the_log_of_a_file_that_was_moved_aside_is_not_replayed(shelf):
         assert shelf.run("restore", "--from", backup).code == 0
         assert not wal.exists()
         with pytest.raises(Refused, match="moved or replaced"):
-            reader.wait(1)
+            reader.has_changed()
     assert column(shelf.tail()) == [1]
 
 
