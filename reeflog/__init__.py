@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from reeflog.base.errors import ReeflogError, Refused, StorageError
 
 if TYPE_CHECKING:
+    from reeflog.base.eventlog import off_event, on_event
     from reeflog.delivery.client import Incomplete, Mailbox
     from reeflog.delivery.cursor import Position
     from reeflog.delivery.feed import Batch, Feed
@@ -27,6 +28,8 @@ __all__ = [
     "Refused",
     "Retraction",
     "StorageError",
+    "off_event",
+    "on_event",
 ]
 
 # Imported on first use, since every command and service pays for this module at its start.
@@ -40,6 +43,8 @@ _HOMES = {
     "Mailbox": "delivery.client",
     "Position": "delivery.cursor",
     "Retraction": "delivery.rows",
+    "off_event": "base.eventlog",
+    "on_event": "base.eventlog",
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any name.

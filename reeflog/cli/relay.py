@@ -15,7 +15,7 @@ from reeflog.cli.flags import COUNT, Url, db_option
 from reeflog.cli.output import conclude, note, report
 from reeflog.cli.tail import view_of, view_options
 from reeflog.delivery.bookmarks import BookmarkCursor
-from reeflog.journal.reader import Channel, Reader
+from reeflog.journal.reader import Channel, Reader, require_matchable
 
 NAME_MAX_CHARS = 100
 
@@ -77,6 +77,7 @@ def relay(
         subject = subject or f"reeflog.{reader.program}.{channel}"
         store = BookmarkCursor(reader.db, "relay", name or subject, channel)
         view, signals = view_of(reader.program, **wants), Signals()
+        require_matchable(reader.db, view.filter)
         with store.alone():
             done = asyncio.run(
                 publish(reader, view, store, after, nats, subject, once, signals, note)

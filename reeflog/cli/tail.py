@@ -1,10 +1,13 @@
 """`tail`, and the printing that it shares with `reorg tail` and `watch`."""
 
 import errno
+import json
+import re
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
 from operator import attrgetter
 from typing import Any
 
@@ -16,12 +19,25 @@ from reeflog.cli.flags import ADDRESS, COUNT, db_option, together
 from reeflog.cli.output import INCOMPLETE, note
 from reeflog.delivery.cursor import Cursor, CursorFile, MemoryCursor, PairedCursor, Position
 from reeflog.delivery.feed import Batch, Feed, beginning, read_changes, read_channel
-from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Hold, Reader, Row, View
+from reeflog.journal.reader import (
+    PAGE_ROWS_MAX,
+    Channel,
+    Hold,
+    Reader,
+    Row,
+    View,
+    last_id,
+    require_matchable,
+)
 from reeflog.messages.filters import Filter
 
 LIMIT = 1000
 SAVE_EVERY_S = 0.2  # An fsync for each page would delay the next.
-STALLED_S = 5  # A write that takes this long may be cut short by a stop.
+STALLED_S = 5  # After a stop, a reader that has taken nothing for this long is given up.
+LOOK_S = 0.1
+CHUNK_BYTES = 2**16
+
+_BEYOND_ASCII = re.compile(r"[^\x00-~]")
 
 cursor_options = together(
     click.option("--cursor", metavar="FILE", help="Resume from this file, and keep it current."),
@@ -33,7 +49,7 @@ cursor_options = together(
 )
 view_options = together(
     click.option("--settled", is_flag=True, help="Only finalized events, in chain order."),
-    click.option("--no-logs", is_flag=True, help="Leave out the content, and never wait for it."),
+    click.option("--no-logs", is_flag=True, help="Leave out the logs, and do not wait for them."),
     click.option("--with-accounts", is_flag=True, help="Wait for each event's envelope."),
     click.option("--idl", metavar="FILE", multiple=True, help="Add `decoded`. May be repeated."),
     click.option("--address", type=ADDRESS, multiple=True, help="Only events that matched this."),
@@ -49,8 +65,6 @@ def view_of(
 ) -> View:
     if filters["event"] and not idl:
         raise Refused("--event names a decoded event, so it needs --idl FILE")
-    if no_logs and with_accounts:
-        raise Refused("--no-logs leaves out the envelope that --with-accounts asks for; drop one")
     decoder = None
     if idl:
         from reeflog.decoding import load_idls  # Most tails never pay for this import.
@@ -98,6 +112,7 @@ class Tail:
         after: int | None,
         changes: bool = False,
     ) -> None:
+        require_matchable(reader.db, view.filter)
         self._reader, self._channel, self._view, self._changes = reader, channel, view, changes
         self.render: Callable[[Row], bytes] = Row.with_type if changes else attrgetter("json")
         store: Cursor[Any] | None = CursorFile(path, channel, reader.journal_id) if path else None
@@ -116,6 +131,9 @@ class Tail:
             self.print(limit, True, lambda: not (signals.stopping or signals.take_hangup()))
         else:
             self.print(LIMIT if limit is None else limit, False)
+            more = last_id(self._reader.db, self._channel) > self._at()
+            if limit is None and self._count >= LIMIT and more:
+                note(f"more rows remain; go on with --after {self._at()}, or give a --limit")
         self.finish(follow)
 
     def print(
@@ -141,8 +159,8 @@ class Tail:
 
         for batch in Feed(lambda: nullcontext(self._reader), read, self._cursor, follow, until):
             try:
-                with _stoppable(stops) if goes_on else nullcontext():
-                    _write(b"".join([self.render(row) + b"\n" for row in batch]))
+                lines = _escaped(b"".join([self.render(row) + b"\n" for row in batch]))
+                _write(lines, stops if goes_on else None)
             except OSError as error:
                 self._cursor.save()
                 raise OSError(
@@ -167,24 +185,33 @@ class Tail:
         return position.seq if isinstance(position, Position) else position
 
 
-def _write(lines: bytes) -> None:
-    left = memoryview(lines)
-    while left:  # Under PYTHONUNBUFFERED, a write may take only a part and raise nothing.
-        left = left[sys.stdout.buffer.write(left) :]
-    sys.stdout.buffer.flush()
+def _escaped(lines: bytes) -> bytes:
+    """The same JSON, with what could steer a terminal or reorder a line spelled as an escape."""
+    if lines.isascii() and b"\x7f" not in lines:
+        return lines
+    return _BEYOND_ASCII.sub(
+        lambda char: char[0] if char[0].isprintable() else json.dumps(char[0])[1:-1], lines.decode()
+    ).encode()
 
 
-@contextmanager
-def _stoppable(stops: Callable[[], bool]) -> Iterator[None]:
-    """A signal only sets a flag, which a write to a full pipe would never look at."""
+def _write(lines: bytes, stops: Callable[[], bool] | None) -> None:
+    """A timer goes on asking `stops` while a full pipe blocks, since `watch` supervises in it."""
+    left, moved_at, writing = memoryview(lines), time.monotonic(), True
 
     def look(*_: object) -> None:
-        if stops():
-            raise TimeoutError(errno.ETIMEDOUT, "its reader has stalled")
+        if writing and stops:
+            if stops() and time.monotonic() - moved_at >= STALLED_S:
+                raise TimeoutError(errno.ETIMEDOUT, "its reader has stalled")
+            signal.setitimer(signal.ITIMER_REAL, LOOK_S)  # One at a time, so that none nests.
 
-    signal.signal(signal.SIGALRM, look)
-    signal.setitimer(signal.ITIMER_REAL, STALLED_S, STALLED_S)
+    if stops:
+        signal.signal(signal.SIGALRM, look)
+        signal.setitimer(signal.ITIMER_REAL, LOOK_S)
     try:
-        yield
+        while left:  # Under PYTHONUNBUFFERED, a write may take only a part and raise nothing.
+            left, moved_at = left[sys.stdout.buffer.write(left[:CHUNK_BYTES]) :], time.monotonic()
+        sys.stdout.buffer.flush()
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        writing = False
+        if stops:
+            signal.setitimer(signal.ITIMER_REAL, 0)

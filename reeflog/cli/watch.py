@@ -43,6 +43,8 @@ def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **
     settings, view = load_settings(**start_flags), view_of(watched, **flags)
     channel: Channel = "settled" if settled else "events"
     if not database.exists(settings.db):
+        if others := set(view.filter.address) - {watched}:
+            raise Refused(f"watch: a new journal watches only {watched}, not {min(others)}")
         _create(settings, watched, cursor, channel)
     daemon.check(settings, "watch")
     with Reader(settings.db) as reader:
@@ -53,7 +55,7 @@ def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **
             tail.render = _readable_row
         with daemon.launched(settings) as launcher:
             tail.print(None, True, lambda: launcher.goes_on(signals))
-        tail.print(None, False, lambda: not signals.stopping)
+        tail.print(None, False, lambda: False)
         tail.finish(follow=False)
 
 

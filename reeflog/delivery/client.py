@@ -17,7 +17,7 @@ from reeflog.delivery.feed import Batch, Feed, read_changes, read_channel
 from reeflog.delivery.rows import Event, Retraction, decode_event, decode_retraction
 from reeflog.journal import status
 from reeflog.journal.locks import Lock
-from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Reader, Row, View
+from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Reader, Row, View, require_matchable
 from reeflog.messages.filters import Filter
 
 if TYPE_CHECKING:
@@ -179,10 +179,10 @@ class Mailbox:
         chosen = options.get("filter") or Filter()
         if chosen.event and decoder is None:
             raise Refused("a filter by event needs the program's IDL; give `idl=` as well")
-        logs, with_accounts = options.get("logs", True), options.get("with_accounts", False)
-        if with_accounts and not logs:
-            raise Refused("logs=False leaves out the envelope that with_accounts wants; drop one")
-        return View(logs, with_accounts, chosen, decoder)
+        if chosen.address:
+            with Reader(self.db) as reader:
+                require_matchable(reader.db, chosen)
+        return View(options.get("logs", True), options.get("with_accounts", False), chosen, decoder)
 
     def _decoder(self, options: EventOptions) -> "Decoder | None":
         idl, decoder = options.get("idl"), options.get("decoder")

@@ -1,5 +1,6 @@
 """A consumer's position, and the cursors that keep it in memory or in files."""
 
+import codecs
 import json
 import os
 import time
@@ -110,7 +111,9 @@ class CursorFile(Cursor[int]):
             return None
         except OSError as error:
             raise Refused(f"cannot read cursor file {self.path}: {error.strerror}") from None
-        text = data.decode("utf-8-sig", "backslashreplace").strip()
+        # PowerShell's `>` writes UTF-16.
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if wide else "utf-8-sig", "backslashreplace").strip()
         try:
             if len(data) > FILE_MAX_BYTES:
                 raise ValueError("is too large to be a cursor")
@@ -126,6 +129,7 @@ class CursorFile(Cursor[int]):
         target = self.path.resolve()  # A symbolic link stays one.
         draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
         try:
+            target.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("wb") as file:
                 file.write(msgspec.json.encode(stored) + b"\n")
                 file.flush()

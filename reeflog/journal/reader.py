@@ -1,5 +1,6 @@
 """Reading the three channels. Holds, skips, filters and decoding are decided here, for everyone."""
 
+import difflib
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +28,8 @@ Channel = Literal["events", "settled", "reorgs"]
 PAGE_ROWS_MAX = 1000
 PAGE_BYTES_MAX = 16 * 2**20
 
-_CONTENT_KEYS = ("logs", "logs_truncated", "payload_state", "accounts", "account_state")
+_LOG_KEYS = ("logs", "logs_truncated")
+_ENVELOPE_KEYS = ("payload_state", "accounts", "account_state")
 PRUNED: dict[Channel, Fact] = {
     "events": "pruned_events",
     "settled": "pruned_settled",
@@ -53,12 +55,8 @@ class View:
     skips: bool = True  # False keeps an event whose envelope can never be had.
 
     @property
-    def shows_content(self) -> bool:
-        return self.logs or self.with_accounts
-
-    @property
     def reads_content(self) -> bool:
-        return self.shows_content or bool(self.filter) or self.decoder is not None
+        return self.logs or self.with_accounts or bool(self.filter) or self.decoder is not None
 
 
 class Row(NamedTuple):
@@ -206,7 +204,7 @@ class Reader:
                     page.skipped.append(Skip(stored.seq, stored.signature, stored.account_state))
                     page.cursor = row_id
                     continue
-            json = event_json(stored, content=content, settled=settled)
+            json = event_json(stored, content=content, logs=view.logs or shaped, settled=settled)
             if line := _shape(json, view) if shaped else json:
                 page.rows.append(Row(row_id, line, stored.seq))
                 size += len(line)
@@ -223,6 +221,21 @@ def hold_on(db: Database, stored: Stored, with_accounts: bool) -> Hold | None:
     if with_accounts:
         return Hold(stored.seq, stored.signature, "envelope", f"{command} --accounts")
     return Hold(stored.seq, stored.signature, "payload", command)
+
+
+def require_matchable(db: Database, wanted: Filter) -> None:
+    """A filter by an address that no event can match would spend a cursor and deliver nothing."""
+    sql = """SELECT 1 FROM events WHERE instr(addresses, '"' || ? || '"') LIMIT 1"""
+    with storage_errors(db.path):
+        watched = list(db.watched())
+        for address in wanted.address:
+            if address not in watched and not db.value(sql, address):
+                near = difflib.get_close_matches(address, watched, n=1)
+                fix = f"did you mean {near[0]}?" if near else "see `reeflog address list`"
+                raise Refused(
+                    f"cannot filter by address {address}: {db.path} does not watch it and has no "
+                    f"event of it; {fix}"
+                )
 
 
 def last_id(db: Database, channel: Channel) -> int:
@@ -256,7 +269,7 @@ def _shape(json: bytes, view: View) -> bytes | None:
         row["decoded"] = view.decoder(row)
     if not view.filter.matches(row):
         return None
-    if not view.shows_content:
-        for key in _CONTENT_KEYS:
+    if not view.logs:
+        for key in _LOG_KEYS if view.with_accounts else _LOG_KEYS + _ENVELOPE_KEYS:
             del row[key]
     return msgspec.json.encode(row, order="sorted")

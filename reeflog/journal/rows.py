@@ -59,7 +59,7 @@ class _Event(msgspec.Struct, kw_only=True, gc=False):
     source: str
 
 
-def event_json(stored: Stored, *, content: bool, settled: bool) -> bytes:
+def event_json(stored: Stored, *, content: bool, logs: bool, settled: bool) -> bytes:
     event = _Event(
         addresses=Raw(stored.addresses),
         err=stored.err,
@@ -77,9 +77,10 @@ def event_json(stored: Stored, *, content: bool, settled: bool) -> bytes:
     if content:
         event.payload_state = None if stored.payload_state == "owed" else stored.payload_state
         event.account_state = None if stored.account_state == "owed" else stored.account_state
+        event.accounts = _envelope(stored.envelope, stored) if stored.envelope else _NULL
+    if logs:
         event.logs = Raw(unpack(stored.logs)) if stored.logs else _NULL
         event.logs_truncated = bool(stored.logs_truncated)
-        event.accounts = _envelope(stored.envelope, stored) if stored.envelope else _NULL
     return _encode(event)
 
 

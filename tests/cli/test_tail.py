@@ -1,12 +1,17 @@
 import fcntl
 import json
 import os
+import signal
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import pytest
 
-from tests.support.stack import REEFLOG
+from reeflog.messages.commands import Unwatch, Watch
+from tests.support.journals import Journal, notified, rows, whole
+from tests.support.stack import REEFLOG, run
 from tests.support.waiting import until
 
 BRIEF_KEYS = {"seq", "signature", "slot", "err", "source", "seal", "first_seen"}
@@ -16,6 +21,12 @@ CONTENT_KEYS = {"logs", "payload_state", "accounts", "account_state", "logs_trun
 @pytest.fixture
 def cursor(tmp_path):
     return tmp_path / "cursor"
+
+
+@pytest.fixture
+def journal(tmp_path):
+    with closing(Journal(tmp_path / "bare.db")) as made:
+        yield made
 
 
 def seqs(ran):
@@ -77,9 +88,9 @@ def test_anything_else_is_refused_and_left_alone(filled, make_stack, cursor):
 
 
 def test_a_cursor_that_cannot_be_written_says_the_rows_will_come_again(filled, tmp_path):
-    ran = filled.run("tail", "--cursor", tmp_path / "gone" / "cursor")
+    ran = filled.run("tail", "--cursor", tmp_path / ("c" * 250))  # Too long for its draft.
     assert (ran.code, len(ran.rows)) == (1, 5)
-    assert "gone/cursor: No such file or directory" in ran.err
+    assert "ccc: File name too long" in ran.err
     assert "will come again" in ran.err
 
 
@@ -168,3 +179,66 @@ def test_sigterm_ends_a_follower_whose_reader_has_stalled(filled, cursor):
         assert follower.wait(30) == 1
     assert b"its reader has stalled; the cursor stays at 0" in follower.stderr.read()
     assert cursor.read_text().endswith('"value":0}\n')
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_cursor_saved_as_utf_16_is_read(journal, cursor, encoding):
+    journal.fill(3)
+    cursor.write_text("\ufeff2\r\n", encoding)
+    assert seqs(run("tail", "--db", journal.path, "--cursor", cursor)) == [3]
+
+
+def test_the_folder_of_a_cursor_is_made(journal, tmp_path):
+    journal.fill(1)
+    command = ("tail", "--db", journal.path, "--cursor", tmp_path / "new" / "folder" / "cursor")
+    assert (seqs(run(*command)), seqs(run(*command))) == ([1], [])
+
+
+def test_it_says_when_the_default_limit_has_left_rows_out(journal):
+    journal.fill(1001)
+    assert "more rows remain; go on with --after 1000" in run("tail", "--db", journal.path).err
+    assert "remain" not in run("tail", "--db", journal.path, "--after", 1).err
+
+
+def test_an_address_must_be_watched_or_have_events(journal, cursor):
+    program, other = journal.mailbox.program, "1" * 32
+    ran = run("tail", "--db", journal.path, "--cursor", cursor, "--address", f"{program[:-1]}9")
+    assert (ran.code, cursor.exists()) == (1, False)
+    assert f"did you mean {program}?" in ran.err
+    journal.commit(Watch(other))
+    journal.hear(msgspec.structs.replace(notified("a", 101), addresses=(other,)))
+    journal.commit(Unwatch(other))
+    assert seqs(run("tail", "--db", journal.path, "--address", other)) == [1]
+
+
+def test_logs_cannot_steer_a_terminal_and_are_the_same_json(journal):
+    line = "é \x1b[2J \x7f \x9b2J \u202e \U000e0041 \\\x9b"
+    journal.hear(notified("a", 101, [line]))
+    ran = run("tail", "--db", journal.path)
+    assert ran.out.strip().isprintable()
+    assert ran.rows[0]["logs"] == [line]
+
+
+def test_envelopes_can_be_had_without_logs(journal):
+    journal.hear(whole("a", 101))
+    for flags in ((), ("--outcome", "succeeded")):
+        [row] = run("tail", "--db", journal.path, "--with-accounts", "--no-logs", *flags).rows
+        assert row["accounts"]["lamport_changes"]
+        assert not {"logs", "logs_truncated"} & row.keys()
+    [event] = rows(journal.mailbox.events(with_accounts=True, logs=False))
+    assert (event.logs, event.accounts.slot) == (None, 101)
+
+
+def test_watch_restarts_a_child_and_keeps_its_time_while_nobody_reads(filled):
+    reading, writing = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)  # Less than the rows.
+    flags = ("--db", filled.db, "--rpc", filled.rpc, "--ws", filled.server.ws_url, "--after", 0)
+    options = {"stdout": writing, "stderr": subprocess.PIPE}
+    filled.daemon = watch = filled.spawn("watch", filled.program, *flags, "--seconds", 5, **options)
+    os.close(writing)
+    with os.fdopen(reading, "rb"):
+        os.kill(until(lambda: filled.pids("ingestor"))[0], signal.SIGKILL)
+        assert watch.wait(60) == 1
+    said = watch.stderr.read()
+    assert b"restarting it" in said
+    assert b"its reader has stalled; the cursor stays at 0" in said

@@ -255,7 +255,7 @@ def test_a_decoder_that_raises_leaves_the_cursor_before_the_batch(journal):
         (lambda mailbox: mailbox.events(after=-1), "after is -1"),
         (lambda mailbox: mailbox.settled(after="7"), "after is '7'"),
         (lambda mailbox: mailbox.changes(after=7), r"\(seq, reorg_id\)"),
-        (lambda mailbox: mailbox.events(logs=False, with_accounts=True), "drop one"),
+        (lambda mailbox: mailbox.events(filter=Filter(address=("1" * 32,))), "does not watch"),
         (lambda mailbox: mailbox.events(limit=0), "limit is 0"),
         (lambda mailbox: mailbox.events(folow=True), "'folow' is no option"),
         (lambda mailbox: mailbox.retractions(logs=False), "'logs' is no option"),

@@ -15,7 +15,7 @@ from reeflog.base.settings import COUNT_MAX, Count, Text
 from reeflog.base.text import quote
 from reeflog.decoding import load_idls
 from reeflog.journal.database import Database
-from reeflog.journal.reader import PAGE_ROWS_MAX, PRUNED
+from reeflog.journal.reader import PAGE_ROWS_MAX, PRUNED, require_matchable
 from reeflog.journal.webhooks import deliveries
 from reeflog.messages.filters import Filter
 from reeflog.messages.webhooks import Enrol, Start, Target
@@ -75,6 +75,7 @@ def read_targets(path: str, program: str, db: Database | None = None) -> list[Ta
             _check_beside(target, targets)
             if db is not None:
                 check_binding(target, db)
+                require_matchable(db, target.filter)
             load_idls(target.idl, program)
         except Refused as error:
             raise Refused(f"{here}: {error}") from None

@@ -60,6 +60,7 @@ def refusal(desk, command="push"):
         ({"start": 0}, "start = 0"),
         ({"filter": {"outcom": "failed"}}, "filter: unknown key 'outcom'"),
         ({"filter": {"outcome": "maybe"}}, "outcome 'maybe'"),
+        ({"filter": {"address": "1" * 32}}, "does not watch it"),
         ({"filter": {"address": ["abc"]}}, "filter by 'abc'"),
         ({"filter": {"event": ["Paid"]}}, "needs an idl"),
         ({"idl": "absent.json"}, "cannot read IDL"),
