@@ -9,31 +9,27 @@ import threading
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from types import EllipsisType
-from typing import Any, NamedTuple
+from typing import Any
 
 from reeflog.base.errors import Refused
 from reeflog.simnet import keys
+from reeflog.simnet.accounts import RENT_LAMPORTS, Account, Accounts
 from reeflog.simnet.schedule import Schedule
-from reeflog.simnet.traffic import RENT_LAMPORTS, filler
+from reeflog.simnet.traffic import filler
 from reeflog.simnet.tx import Tx
 
 FINALIZE_MARGIN_SLOTS = 8
 ANNOUNCED_SLOTS_MAX = 64  # Of a longer jump, subscribers hear only the end.
+REPEAT_ERROR = "AlreadyProcessed"
 
 Subscriber = Callable[[int, list[Tx]], None]
 
 slot_of: Callable[[Tx], int] = attrgetter("slot")
 _FILLER = filler()
-
-
-class Account(NamedTuple):
-    owner: str
-    data: bytes
-    executable: bool = False
-    lamports: int = RENT_LAMPORTS
 
 
 @dataclass
@@ -68,6 +64,7 @@ class Chain:
         self.genesis_hash = genesis_hash or keys.address(f"genesis {seed}")
         self.slot = first_slot
         self.finalized_slot = max(first_slot - finality_lag, 0)
+        self.accounts = Accounts()
         self._empty_blocks = empty_blocks
         self._schedule = Schedule(seed, skip_rate)
         self._random = random.Random(f"chain {seed}")
@@ -78,7 +75,6 @@ class Chain:
         self._indexes: defaultdict[str, _Index] = defaultdict(_Index)
         self._repeats: dict[str, Tx] = {}  # Second records, from when they are pending.
         self._restarts: list[int] = []  # The slot that each roll-back kept.
-        self._accounts: dict[str, Account | None] = {}
         self._subscribers: list[Subscriber] = []
 
     def subscribe(self, callback: Subscriber) -> Callable[[], None]:
@@ -102,6 +98,7 @@ class Chain:
                 raise Refused(
                     f"{tx.signature} was submitted before; give each Traffic its own seed"
                 )
+            self.accounts.run(tx)
             self._pending[tx.signature] = tx, notify and tx.logs is not None
         return tx
 
@@ -113,7 +110,9 @@ class Chain:
         with self.lock:
             if self._by_signature.get(tx.signature) is not tx or tx.signature in self._repeats:
                 raise Refused(f"cannot repeat {tx.signature}; give one that has landed just once")
-            again = Tx(tx.signature, tx.content.rejected("AlreadyProcessed"))
+            script = tx.script.rejected(REPEAT_ERROR) if tx.script else None
+            again = Tx(tx.signature, tx.content.rejected(REPEAT_ERROR), script=script)
+            self.accounts.run(again)
             self._repeats[tx.signature] = again
             self._pending[tx.signature] = again, False
         return again
@@ -165,9 +164,7 @@ class Chain:
         with self.lock:
             undone = self._undo_above(self.finalized_slot)
             self._schedule.abandon(range(self.finalized_slot + 1, self.slot + 1))
-            for tx in undone:
-                if self._random.random() < reland:
-                    self.submit(tx)
+            self._run_again([tx for tx in undone if self._random.random() < reland])
             return undone
 
     def roll_back(self, to_slot: int) -> list[Tx]:
@@ -177,7 +174,9 @@ class Chain:
             self.finalized_slot = min(self.finalized_slot, to_slot)
             self._restarts.append(self.slot)
             self._schedule.forget_above(to_slot)
-            return self._undo_above(to_slot)
+            undone = self._undo_above(to_slot)
+            self._run_again([])
+            return undone
 
     def truth(self, *addresses: str, since_slot: int = 0) -> list[Tx]:
         """The finalized transactions that mention any of the addresses, or all, in chain order."""
@@ -197,15 +196,25 @@ class Chain:
             return self._schedule.height(slot)
 
     def set_account(
-        self, address: str, owner: str = keys.PROGRAM, data: bytes = b"", executable: bool = False
+        self,
+        address: str,
+        owner: str = keys.PROGRAM,
+        data: bytes = b"",
+        executable: bool = False,
+        lamports: int = RENT_LAMPORTS,
     ) -> None:
-        self._accounts[address] = Account(owner, data, executable)
+        """Make an account so at every commitment, with no transaction."""
+        with self.lock:
+            self.accounts.put(address, Account(owner, data, executable, lamports))
 
     def close_account(self, address: str) -> None:
-        self._accounts[address] = None
+        with self.lock:
+            self.accounts.put(address, None)
 
     def account(self, address: str) -> Account | None:
-        return self._accounts.get(address, Account(keys.PROGRAM, keys.digest(address, 128)))
+        """An account at the confirmed tip."""
+        with self.lock:
+            return self.accounts.get(address, self.slot)
 
     # What a node reads. The caller holds the lock.
 
@@ -271,10 +280,22 @@ class Chain:
         for callback in tuple(self._subscribers):
             callback(slot, txs)
 
+    def _run_again(self, relanded: list[Tx]) -> None:
+        """Fill the next block anew: first with these, then with what was waiting."""
+        waiting = [(tx, tx.logs is not None) for tx in relanded] + list(self._pending.values())
+        self._pending = {}
+        for tx, notify in waiting:
+            with suppress(Refused):  # One whose payer has lost its funds lands nowhere.
+                self.accounts.run(tx)
+                self._pending[tx.signature] = tx, notify
+
     def _undo_above(self, slot: int) -> list[Tx]:
+        """Take back the later blocks, and what the pending transactions did to accounts."""
         kept = bisect_right(self._ledger, slot, key=slot_of)
         undone = self._ledger[kept:]
         del self._ledger[kept:]
+        for tx in reversed(undone + [tx for tx, _ in self._pending.values()]):
+            self.accounts.undo(tx)
         for index in self._indexes.values():
             del index.txs[bisect_right(index.txs, slot, key=slot_of) :]
             index.scanned = min(index.scanned, kept)

@@ -4,6 +4,8 @@ import hashlib
 
 import based58
 
+from reeflog.base.errors import Refused
+
 ADDRESS_BYTES = 32
 SIGNATURE_BYTES = 64
 
@@ -25,6 +27,13 @@ def decode(text: str, size: int) -> bytes | None:
     return data if len(data) == size else None
 
 
+def raw(key: str) -> bytes:
+    """The bytes of an address."""
+    if data := decode(key, ADDRESS_BYTES):
+        return data
+    raise Refused(f"{key!r} is not an address; make one with address(label)")
+
+
 def digest(label: str, size: int) -> bytes:
     return hashlib.shake_128(label.encode()).digest(size)
 
@@ -43,6 +52,10 @@ def signature(label: str) -> str:
 PROGRAM = address("program")
 SYSTEM_PROGRAM = "1" * 32
 TOKEN_PROGRAM = "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA"
+TOKEN_2022_PROGRAM = "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb"
+TOKEN_PROGRAMS = TOKEN_PROGRAM, TOKEN_2022_PROGRAM
+ASSOCIATED_TOKEN_PROGRAM = "ATokenGPvbdGVxr1b2hvZbsiqW5xWH25efTNsLJA8knL"
+MEMO_PROGRAM = "MemoSq4gqABAXKb96qnH8TysNcWxMyWCqXgDLGmfcHr"
 NULL_SIGNATURE = "1" * 64
 
 # The sysvars and the built-in programs. Long-term storage keeps no index of them.

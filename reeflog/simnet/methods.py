@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from reeflog.simnet import keys
+from reeflog.simnet.accounts import Account
 from reeflog.simnet.chain import slot_of
 from reeflog.simnet.faults import Faults
 from reeflog.simnet.jsonrpc import Call, CallError, Config, param, require_key
@@ -83,7 +84,7 @@ def get_signatures_for_address(view: View, call: Call) -> list[Json]:
         {
             "signature": tx.signature,
             "err": tx.err,
-            "memo": None,
+            "memo": tx.content.memo,
             "confirmationStatus": view.level(tx),
             **view.whereabouts(tx),
         }
@@ -228,23 +229,49 @@ def get_multiple_accounts(view: View, call: Call) -> Json:
     config = param(call, 1, Config, {})
     _require_encoding(config, "base64")
     tip = view.reached(view.tip(config), config)
-    cut = config.data_slice
 
     def describe(address: str) -> Json | None:
-        account = view.chain.account(require_key(address, keys.ADDRESS_BYTES))
-        if account is None:
-            return None
-        data = account.data[cut.offset : cut.offset + cut.length] if cut else account.data
-        return {
-            "lamports": account.lamports,
-            "owner": account.owner,
-            "executable": account.executable,
-            "rentEpoch": 2**64 - 1,
-            "space": len(account.data),
-            "data": [data, "base64"],
-        }
+        account = view.chain.accounts.get(require_key(address, keys.ADDRESS_BYTES), tip)
+        return _described(account, config) if account else None
 
     return {"context": {"slot": tip}, "value": [describe(each) for each in addresses]}
+
+
+def get_token_accounts_by_owner(view: View, call: Call) -> Json:
+    owner = require_key(param(call, 0, str), keys.ADDRESS_BYTES)
+    wanted = param(call, 1, dict[str, str])
+    config = param(call, 2, Config, {})
+    _require_encoding(config, "base64")
+    tip = view.reached(view.tip(config), config)
+    accounts = view.chain.accounts
+    match list(wanted.items()):
+        case [("programId", key)]:
+            if key not in keys.TOKEN_PROGRAMS:
+                raise CallError(-32602, "Invalid param: unrecognized Token program id")
+        case [("mint", key)]:
+            if not accounts.get(require_key(key, keys.ADDRESS_BYTES), tip):
+                raise CallError(-32602, "Invalid param: could not find mint")
+        case _:
+            raise CallError(-32602, "Invalid params: filter by either `mint` or `programId`")
+    rows = [
+        {"pubkey": address, "account": _described(account, config)}
+        for address, account in accounts.owned_by(owner, tip).items()
+        if account.holding and key in (account.owner, account.holding.mint.address)
+    ]
+    return {"context": {"slot": tip}, "value": rows}
+
+
+def _described(account: Account, config: Config) -> Json:
+    cut = config.data_slice
+    data = account.data[cut.offset : cut.offset + cut.length] if cut else account.data
+    return {
+        "lamports": account.lamports,
+        "owner": account.owner,
+        "executable": account.executable,
+        "rentEpoch": 2**64 - 1,
+        "space": len(account.data),
+        "data": [data, "base64"],
+    }
 
 
 def get_version(view: View, call: Call) -> Json:
@@ -262,6 +289,7 @@ METHODS: dict[str, Callable[[View, Call], Any]] = {
     "getSignatureStatuses": get_signature_statuses,
     "getSignaturesForAddress": get_signatures_for_address,
     "getSlot": get_slot,
+    "getTokenAccountsByOwner": get_token_accounts_by_owner,
     "getTransaction": get_transaction,
     "getVersion": get_version,
     "minimumLedgerSlot": lambda view, _: _oldest_local(view),

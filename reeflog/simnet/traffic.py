@@ -11,6 +11,7 @@ from types import EllipsisType
 from typing import Any, NamedTuple
 
 from reeflog.base.errors import Refused
+from reeflog.simnet.accounts import RENT_LAMPORTS
 from reeflog.simnet.keys import (
     ADDRESS_BYTES,
     PROGRAM,
@@ -21,11 +22,10 @@ from reeflog.simnet.keys import (
     base58,
     digest,
 )
-from reeflog.simnet.tx import Content, Json, Tx, Version, status
+from reeflog.simnet.tokens import Mint
+from reeflog.simnet.tx import FEE_LAMPORTS, Content, Json, Tx, Version, status, token_balance
 
 WALLETS = 64
-FEE_LAMPORTS = 5000
-RENT_LAMPORTS = 2_039_280
 DECIMALS = 6
 FAILURE_SHARE = 0.1
 LOOKUP_SHARE = 0.4  # Of version 0, the only one with lookup tables.
@@ -133,9 +133,10 @@ class Traffic:
         after = {payment.wallet: funds[0] - lamports - FEE_LAMPORTS, _VAULT: funds[1] + lamports}
 
         def token_balances(moved: int) -> list[Json]:
+            mint, (wallet, wallet_tokens, *_) = Mint(_MINT, DECIMALS), payment
             return [
-                _holding(keys.index(payment.wallet_tokens), payment.wallet, funds[2] - moved),
-                _holding(keys.index(_VAULT_TOKENS), _VAULT, funds[3] + moved),
+                token_balance(keys.index(wallet_tokens), mint, wallet, funds[2] - moved),
+                token_balance(keys.index(_VAULT_TOKENS), mint, _VAULT, funds[3] + moved),
             ]
 
         return {
@@ -214,22 +215,6 @@ def _instruction(call: _Call, keys: list[str]) -> Json:
         "accounts": [keys.index(key) for key in call.accounts],
         "data": base58(call.data),
         "stackHeight": call.depth,
-    }
-
-
-def _holding(index: int, owner: str, amount: int) -> Json:
-    whole, fraction = divmod(amount, 10**DECIMALS)
-    return {
-        "accountIndex": index,
-        "mint": _MINT,
-        "owner": owner,
-        "programId": TOKEN_PROGRAM,
-        "uiTokenAmount": {
-            "amount": str(amount),
-            "decimals": DECIMALS,
-            "uiAmount": amount / 10**DECIMALS,
-            "uiAmountString": f"{whole}.{fraction:0{DECIMALS}}".rstrip("0").rstrip("."),
-        },
     }
 
 

@@ -1,9 +1,16 @@
 """A transaction, encoded once so that serving it is a matter of joining bytes."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
+
+from reeflog.simnet.tokens import Mint
+
+if TYPE_CHECKING:
+    from reeflog.simnet.accounts import Script
+
+FEE_LAMPORTS = 5000  # For each signature.
 
 Json = dict[str, Any]
 Version = int | str  # "legacy", or a number.
@@ -20,6 +27,22 @@ def status(err: Any) -> Json:
     return {"Ok": None} if err is None else {"Err": err}
 
 
+def token_balance(position: int, mint: Mint, owner: str, amount: int) -> Json:
+    whole, fraction = divmod(amount, 10**mint.decimals)
+    return {
+        "accountIndex": position,
+        "mint": mint.address,
+        "owner": owner,
+        "programId": mint.program,
+        "uiTokenAmount": {
+            "amount": str(amount),
+            "decimals": mint.decimals,
+            "uiAmount": amount / 10**mint.decimals if amount else None,
+            "uiAmountString": f"{whole}.{fraction:0{mint.decimals}}".rstrip("0").rstrip("."),
+        },
+    }
+
+
 @dataclass(frozen=True, slots=True)
 class Content:
     """All of a transaction but its signature and its place. Copies share one."""
@@ -30,6 +53,7 @@ class Content:
     version: Version
     before_signature: bytes
     after_signature: bytes
+    memo: str | None = None  # As a listing shows it.
 
     @classmethod
     def of(
@@ -72,6 +96,7 @@ class Tx:
     content: Content = field(repr=False)
     slot: int | None = None
     index: int = 0  # Its position in the block.
+    script: "Script | None" = field(default=None, repr=False)  # Renews `content` on submission.
 
     @property
     def err(self) -> Any:
