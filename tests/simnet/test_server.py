@@ -1,3 +1,4 @@
+import gzip
 import json
 from contextlib import closing
 from http.client import HTTPConnection
@@ -149,3 +150,26 @@ def test_dropped_sockets_get_no_close_frame(server, socket):
 def test_a_port_in_use_is_refused(node, server):
     with pytest.raises(Refused, match="choose another port"):
         Server(node, ws_port=int(server.rpc_url.rpartition(":")[2]))
+
+
+def test_a_refused_address_leaves_the_others_subscribed(node, server, socket):
+    node.faults.refused_addresses = {address("banned")}
+    number = ask(socket, *LOGS)["result"]
+    refusal = ask(socket, "logsSubscribe", {"mentions": [address("banned")]})
+    assert address("banned") in refusal["error"]["message"]
+    assert server.subscribers == 1
+    assert ask(socket, "logsUnsubscribe", number)["result"] is True
+    assert server.subscribers == 0
+
+
+@pytest.mark.parametrize(
+    ("enabled", "offer", "encoding"),
+    [(True, "deflate, gzip", "gzip"), (True, "identity", None), (False, "gzip", None)],
+)
+def test_a_reply_is_gzipped_only_if_both_sides_want_it(node, http, enabled, offer, encoding):
+    node.faults.gzip = enabled
+    http.request("POST", "/", json.dumps(request("getSlot")), {"Accept-Encoding": offer})
+    response = http.getresponse()
+    body = response.read()
+    assert response.headers["Content-Encoding"] == encoding
+    assert json.loads(gzip.decompress(body) if encoding else body)["result"] == 968
