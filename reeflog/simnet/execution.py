@@ -100,7 +100,7 @@ class Message:
         run = Run(accounts, paid.writes)
         err = self.rejection or self._execute(run)
         after = paid if err else run
-        meta = {
+        meta: Json = {
             "err": err,
             "status": status(err),
             "fee": fee,
