@@ -4,7 +4,7 @@ Fields are declared in sorted order, so the JSON has sorted keys without being s
 leaves out or contradicts becomes null; nothing here guesses, and nothing raises.
 
 The Python client decodes into these same types. States are plain strings, so that a later
-journal's envelopes still decode.
+journal's envelopes still decode, and the fields that release 1.0 did not store default to None.
 """
 
 from typing import Any
@@ -30,9 +30,10 @@ class _Part(msgspec.Struct, frozen=True, gc=False):
     pass
 
 
-class Account(_Part, frozen=True):
+class Account(_Part, frozen=True, kw_only=True):
     address: str
     index: int
+    lamports: int | None = None  # After the transaction.
     signer: bool
     source: str  # "static", "lookup_writable" or "lookup_readonly".
     writable: bool
@@ -57,33 +58,39 @@ class LamportChange(_Part, frozen=True, omit_defaults=True):
     owner_program: str | None = None
 
 
-class TokenChange(_Part, frozen=True):
+class TokenChange(_Part, frozen=True, kw_only=True):
     address: str | None
     after: str | None  # Decimal text, as are `before` and `delta`.
     before: str | None
+    decimals: int | None = None
     delta: str | None
+    former_owner: str | None = None
     index: int
     mint: str
     owner: str | None
     token_program: str | None
 
 
-class TokenState(_Part, frozen=True):
+class TokenState(_Part, frozen=True, kw_only=True):
     address: str | None
+    amount: str | None = None
     authority: str | None
+    decimals: int | None = None
+    former_owner: str | None = None
     index: int
     mint: str
     source: str  # Always "tx-time".
     token_program: str | None
 
 
-class Envelope(_Part, frozen=True):
+class Envelope(_Part, frozen=True, kw_only=True):
     accounts: list[Account] | None
     accounts_flags_source: str  # "stated", "header" or "unavailable".
     accounts_loaded: int
     accounts_static: int
     accounts_total: int
     block_time: int | None
+    compute_units: int | None = None
     err: Any
     fee: int
     inner_known: bool
@@ -94,6 +101,14 @@ class Envelope(_Part, frozen=True):
     token_changes: list[TokenChange] | None
     token_state: list[TokenState] | None
     version: int | str | None
+
+
+decode_envelope = msgspec.json.Decoder(Envelope).decode
+
+
+def with_every_key(stored: bytes) -> bytes:
+    """A stored envelope, with null for each key that was added after it was written."""
+    return stored if b'"compute_units":' in stored else msgspec.json.encode(decode_envelope(stored))
 
 
 def build_envelope(transaction: Transaction) -> Envelope | None:
@@ -113,6 +128,7 @@ def build_envelope(transaction: Transaction) -> Envelope | None:
         accounts_static=static,
         accounts_total=len(keys),
         block_time=transaction.block_time,
+        compute_units=meta.compute_units_consumed,
         err=meta.err,
         fee=meta.fee,
         inner_known=meta.inner_instructions is not None,
@@ -131,9 +147,12 @@ def _accounts(
 ) -> tuple[str, list[Account] | None, int]:
     """Where the flags come from, the accounts, and how many of them are static."""
     listed = message.account_keys
+    lamports = dict(enumerate(meta.post_balances))
     stated = [key for key in listed if isinstance(key, StatedKey)]
     if stated and len(stated) == len(listed):
-        accounts = [_stated_account(index, key) for index, key in enumerate(stated)]
+        accounts = [
+            _stated_account(index, key, lamports.get(index)) for index, key in enumerate(stated)
+        ]
         return "stated", accounts, sum(account.source == "static" for account in accounts)
     flags = None if stated else _header_flags(message.header, len(listed))
     if flags is None:
@@ -142,17 +161,31 @@ def _accounts(
         flags += [(False, "lookup_writable", True)] * len(loaded.writable)
         flags += [(False, "lookup_readonly", False)] * len(loaded.readonly)
     accounts = [
-        Account(addresses[index], index, signer, source, writable)
+        Account(
+            address=addresses[index],
+            index=index,
+            lamports=lamports.get(index),
+            signer=signer,
+            source=source,
+            writable=writable,
+        )
         for index, (signer, source, writable) in enumerate(flags)
     ]
     return "header", accounts, len(listed)
 
 
-def _stated_account(index: int, key: StatedKey) -> Account:
+def _stated_account(index: int, key: StatedKey, lamports: int | None) -> Account:
     source = "static"
     if key.source == "lookupTable":
         source = "lookup_writable" if key.writable else "lookup_readonly"
-    return Account(key.pubkey, index, key.signer, source, key.writable)
+    return Account(
+        address=key.pubkey,
+        index=index,
+        lamports=lamports,
+        signer=key.signer,
+        source=source,
+        writable=key.writable,
+    )
 
 
 def _header_flags(header: Header | None, static: int) -> list[tuple[bool, str, bool]] | None:
@@ -222,14 +255,35 @@ def _tokens(meta: Meta, keys: _Keys) -> tuple[list[TokenChange] | None, list[Tok
     changes, unchanged = [], {}
     for held in sorted(latest):
         index, mint = held
-        address, owner, program = keys.get(index), latest[held].owner, latest[held].program_id
-        before, after = _amount(pre.get(held)), _amount(post.get(held))
+        last, first = latest[held], pre.get(held)
+        before, after = _amount(first), _amount(post.get(held))
         delta = None if before is None or after is None else after - before
         if delta != 0:
-            amounts = _decimal(after), _decimal(before), _decimal(delta)
-            changes.append(TokenChange(address, *amounts, index, mint, owner, program))
+            change = TokenChange(
+                address=keys.get(index),
+                after=_decimal(after),
+                before=_decimal(before),
+                decimals=last.ui_token_amount.decimals,
+                delta=_decimal(delta),
+                former_owner=first.owner if first else None,
+                index=index,
+                mint=mint,
+                owner=last.owner,
+                token_program=last.program_id,
+            )
+            changes.append(change)
         elif held in post or index not in unchanged:
-            unchanged[index] = TokenState(address, owner, index, mint, "tx-time", program)
+            unchanged[index] = TokenState(
+                address=keys.get(index),
+                amount=_decimal(after),
+                authority=last.owner,
+                decimals=last.ui_token_amount.decimals,
+                former_owner=first.owner if first else None,
+                index=index,
+                mint=mint,
+                source="tx-time",
+                token_program=last.program_id,
+            )
     for change in changes:
         unchanged.pop(change.index, None)
     return changes, list(unchanged.values())

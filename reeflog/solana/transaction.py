@@ -74,6 +74,7 @@ class Signed(_Part):
 
 class TokenAmount(_Part):
     amount: str
+    decimals: Unsigned | None = None
 
 
 class TokenBalance(_Part):
@@ -99,6 +100,7 @@ class Meta(_Part):
     pre_token_balances: list[TokenBalance] | None = None
     post_token_balances: list[TokenBalance] | None = None
     loaded_addresses: LoadedAddresses | None = None
+    compute_units_consumed: Unsigned | None = None
 
     def __post_init__(self) -> None:
         check_err(self.err)

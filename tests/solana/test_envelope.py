@@ -31,7 +31,7 @@ def balance(index, amount, mint=MINT, owner=PAYER):
         "mint": mint,
         "owner": owner,
         "programId": TOKEN_PROGRAM,
-        "uiTokenAmount": {"amount": str(amount), "uiAmount": None},
+        "uiTokenAmount": {"amount": str(amount), "decimals": 6, "uiAmount": None},
     }
 
 
@@ -42,34 +42,34 @@ def test_every_field_with_sorted_keys():
         postBalances=[U64_MAX - 5002, 1, 1, 2, 9],
         loadedAddresses={"writable": [address(8)], "readonly": [address(9)]},
         innerInstructions=[{"index": 0, "instructions": [call(OTHER, b"\2", [4], height=2)]}],
-        preTokenBalances=[balance(4, 3)],
+        computeUnitsConsumed=150,
+        preTokenBalances=[balance(4, 3, owner=OTHER)],
         postTokenBalances=[balance(3, U64_MAX), balance(4, 3)],
     ) | {"version": 0, "blockTime": 99}
     accounts = [
-        (PAYER, 0, True, "static", True),
-        (PROGRAM, 1, False, "static", False),
-        (OTHER, 2, False, "static", False),
-        (address(8), 3, False, "lookup_writable", True),
-        (address(9), 4, False, "lookup_readonly", False),
+        (PAYER, 0, True, "static", True, U64_MAX - 5002),
+        (PROGRAM, 1, False, "static", False, 1),
+        (OTHER, 2, False, "static", False, 1),
+        (address(8), 3, False, "lookup_writable", True, 2),
+        (address(9), 4, False, "lookup_readonly", False, 9),
     ]
+    account_keys = ("address", "index", "signer", "source", "writable", "lamports")
     outer = {"inner": False, "stack_height": 1}
     inner = {"inner": True, "stack_height": 2, "inner_index": 0}
-    token = {"mint": MINT, "token_program": TOKEN_PROGRAM}
+    token = {"mint": MINT, "decimals": 6, "token_program": TOKEN_PROGRAM}
     expected = {
         "version": 0,
         "slot": 7,
         "block_time": 99,
         "fee": 5000,
+        "compute_units": 150,
         "err": None,
         "program_id": PROGRAM,
         "accounts_total": 5,
         "accounts_static": 3,
         "accounts_loaded": 2,
         "accounts_flags_source": "header",
-        "accounts": [
-            dict(zip(("address", "index", "signer", "source", "writable"), each, strict=True))
-            for each in accounts
-        ],
+        "accounts": [dict(zip(account_keys, each, strict=True)) for each in accounts],
         "inner_known": True,
         "instructions": [
             outer
@@ -85,11 +85,13 @@ def test_every_field_with_sorted_keys():
         ],
         "token_changes": [
             token
-            | {"index": 3, "address": address(8), "owner": PAYER}
+            | {"index": 3, "address": address(8), "owner": PAYER, "former_owner": None}
             | {"before": "0", "after": str(U64_MAX), "delta": str(U64_MAX)}
         ],
         "token_state": [
-            token | {"index": 4, "address": address(9), "authority": PAYER, "source": "tx-time"}
+            token
+            | {"index": 4, "address": address(9), "authority": PAYER, "source": "tx-time"}
+            | {"amount": "3", "former_owner": OTHER}
         ],
     }
     encoded = msgspec.json.encode(build_envelope(parse(result))).decode()

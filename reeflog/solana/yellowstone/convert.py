@@ -83,6 +83,9 @@ def _meta(meta: wire.Meta) -> Meta:
         loaded_addresses=LoadedAddresses(
             _addresses(meta.loaded_writable), _addresses(meta.loaded_readonly)
         ),
+        compute_units_consumed=meta.compute_units_consumed
+        if meta.HasField("compute_units_consumed")
+        else None,
     )
 
 
@@ -112,12 +115,16 @@ def _data(data: bytes) -> str:
     return base58.encode(data)
 
 
+def _token_amount(amount: wire.TokenAmount) -> TokenAmount:
+    return TokenAmount(amount.amount, amount.decimals)
+
+
 def _token_balances(balances: Sequence[wire.TokenBalance]) -> list[TokenBalance]:
     return [
         TokenBalance(
             each.account_index,
             each.mint,
-            TokenAmount(each.token_amount.amount),
+            _token_amount(each.token_amount),
             each.owner or None,
             each.program_id or None,
         )

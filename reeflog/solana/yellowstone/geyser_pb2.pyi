@@ -149,7 +149,7 @@ class Instruction(_message.Message):
     def __init__(self, program_id_index: _Optional[int] = ..., accounts: _Optional[bytes] = ..., data: _Optional[bytes] = ..., stack_height: _Optional[int] = ...) -> None: ...
 
 class Meta(_message.Message):
-    __slots__ = ("err", "fee", "pre_balances", "post_balances", "inner_instructions", "log_messages", "pre_token_balances", "post_token_balances", "inner_instructions_none", "log_messages_none", "loaded_writable", "loaded_readonly")
+    __slots__ = ("err", "fee", "pre_balances", "post_balances", "inner_instructions", "log_messages", "pre_token_balances", "post_token_balances", "inner_instructions_none", "log_messages_none", "loaded_writable", "loaded_readonly", "compute_units_consumed")
     ERR_FIELD_NUMBER: _ClassVar[int]
     FEE_FIELD_NUMBER: _ClassVar[int]
     PRE_BALANCES_FIELD_NUMBER: _ClassVar[int]
@@ -162,6 +162,7 @@ class Meta(_message.Message):
     LOG_MESSAGES_NONE_FIELD_NUMBER: _ClassVar[int]
     LOADED_WRITABLE_FIELD_NUMBER: _ClassVar[int]
     LOADED_READONLY_FIELD_NUMBER: _ClassVar[int]
+    COMPUTE_UNITS_CONSUMED_FIELD_NUMBER: _ClassVar[int]
     err: Error
     fee: int
     pre_balances: _containers.RepeatedScalarFieldContainer[int]
@@ -174,7 +175,8 @@ class Meta(_message.Message):
     log_messages_none: bool
     loaded_writable: _containers.RepeatedScalarFieldContainer[bytes]
     loaded_readonly: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, err: _Optional[_Union[Error, _Mapping]] = ..., fee: _Optional[int] = ..., pre_balances: _Optional[_Iterable[int]] = ..., post_balances: _Optional[_Iterable[int]] = ..., inner_instructions: _Optional[_Iterable[_Union[InnerInstructions, _Mapping]]] = ..., log_messages: _Optional[_Iterable[str]] = ..., pre_token_balances: _Optional[_Iterable[_Union[TokenBalance, _Mapping]]] = ..., post_token_balances: _Optional[_Iterable[_Union[TokenBalance, _Mapping]]] = ..., inner_instructions_none: bool = ..., log_messages_none: bool = ..., loaded_writable: _Optional[_Iterable[bytes]] = ..., loaded_readonly: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    compute_units_consumed: int
+    def __init__(self, err: _Optional[_Union[Error, _Mapping]] = ..., fee: _Optional[int] = ..., pre_balances: _Optional[_Iterable[int]] = ..., post_balances: _Optional[_Iterable[int]] = ..., inner_instructions: _Optional[_Iterable[_Union[InnerInstructions, _Mapping]]] = ..., log_messages: _Optional[_Iterable[str]] = ..., pre_token_balances: _Optional[_Iterable[_Union[TokenBalance, _Mapping]]] = ..., post_token_balances: _Optional[_Iterable[_Union[TokenBalance, _Mapping]]] = ..., inner_instructions_none: bool = ..., log_messages_none: bool = ..., loaded_writable: _Optional[_Iterable[bytes]] = ..., loaded_readonly: _Optional[_Iterable[bytes]] = ..., compute_units_consumed: _Optional[int] = ...) -> None: ...
 
 class Error(_message.Message):
     __slots__ = ("bincode",)
@@ -205,7 +207,9 @@ class TokenBalance(_message.Message):
     def __init__(self, account_index: _Optional[int] = ..., mint: _Optional[str] = ..., token_amount: _Optional[_Union[TokenAmount, _Mapping]] = ..., owner: _Optional[str] = ..., program_id: _Optional[str] = ...) -> None: ...
 
 class TokenAmount(_message.Message):
-    __slots__ = ("amount",)
+    __slots__ = ("decimals", "amount")
+    DECIMALS_FIELD_NUMBER: _ClassVar[int]
     AMOUNT_FIELD_NUMBER: _ClassVar[int]
+    decimals: int
     amount: str
-    def __init__(self, amount: _Optional[str] = ...) -> None: ...
+    def __init__(self, decimals: _Optional[int] = ..., amount: _Optional[str] = ...) -> None: ...
