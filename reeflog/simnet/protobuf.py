@@ -129,6 +129,7 @@ def _meta(meta: Json) -> wire.Meta:
         post_token_balances=map(_token_balance, meta.get("postTokenBalances") or ()),
         loaded_writable=map(_raw, loaded.get("writable", ())),
         loaded_readonly=map(_raw, loaded.get("readonly", ())),
+        compute_units_consumed=meta.get("computeUnitsConsumed"),
     )
 
 
@@ -147,10 +148,11 @@ def _instruction(instruction: Json, stack_height: int | None) -> wire.Instructio
 
 
 def _token_balance(balance: Json) -> wire.TokenBalance:
+    amount = balance["uiTokenAmount"]
     return wire.TokenBalance(
         account_index=balance["accountIndex"],
         mint=balance["mint"],
-        token_amount=wire.TokenAmount(amount=balance["uiTokenAmount"]["amount"]),
+        token_amount=wire.TokenAmount(amount=amount["amount"], decimals=amount.get("decimals")),
         owner=balance.get("owner"),
         program_id=balance.get("programId"),
     )

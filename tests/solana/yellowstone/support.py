@@ -24,7 +24,8 @@ def key(number, size=32):
 
 
 def _balance(amount, **known):
-    return {"accountIndex": 4, "mint": key(20), "uiTokenAmount": {"amount": amount}, **known}
+    stated = {"amount": amount, "decimals": 6}
+    return {"accountIndex": 4, "mint": key(20), "uiTokenAmount": stated, **known}
 
 
 PROGRAM = key(7)
@@ -49,6 +50,7 @@ _RESULT = {
     "meta": {
         "err": {"InstructionError": [0, {"Custom": 6001}]},
         "fee": 5000,
+        "computeUnitsConsumed": 1234,
         "preBalances": [2**64 - 1, *range(9)],
         "postBalances": [2**64 - 5001, *range(9)],
         "logMessages": ["Program log: für", "Log truncated"],
