@@ -10,6 +10,7 @@ import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
 from reeflog.base.packing import unpack
+from reeflog.solana.envelope import with_every_key
 
 _encode = msgspec.json.Encoder().encode
 _NULL = Raw(b"null")
@@ -109,6 +110,6 @@ def _envelope(envelope: bytes, stored: Stored) -> Raw:
         % (
             unpack(stored.account_data) if stored.account_data else b"null",
             unpack(stored.owners) if stored.owners else b"null",
-            unpack(envelope)[1:],
+            with_every_key(unpack(envelope))[1:],
         )
     )
