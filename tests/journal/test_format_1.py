@@ -24,11 +24,20 @@ def stored(tmp_path):
         yield writer
 
 
+def with_keys_of(then, now):
+    """A release may add keys, at any depth."""
+    if isinstance(then, dict):
+        return {key: with_keys_of(value, now[key]) for key, value in then.items()}
+    if isinstance(then, list):
+        return [with_keys_of(*pair) for pair in zip(then, now, strict=True)]
+    return now
+
+
 def test_its_rows_read_as_they_did(stored):
     expected = json.loads((STORED / "expected.json").read_text())
     for command, rows in outputs(stored.db.path).items():
         for row, then in zip(rows, expected[command], strict=True):
-            assert {key: row[key] for key in then} == then  # A release may add keys.
+            assert with_keys_of(then, row) == then
     seals = set(column(expected["tail --no-logs"], "seal"))
     assert seals == {"confirmed", "finalized", "error", "missing", "reverted"}
 
