@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from reeflog.decoding.anchor import AnchorDecoder
+from reeflog.base.errors import Refused
+from reeflog.decoding.decoder import IdlDecoder
 from reeflog.decoding.idl import read_idl
 
 __all__ = ["Decoder", "load_idl", "load_idls"]
@@ -13,11 +14,19 @@ __all__ = ["Decoder", "load_idl", "load_idls"]
 Decoder = Callable[[dict[str, Any]], Any]
 
 
-def load_idl(path: str | os.PathLike[str], program: str | None = None) -> Decoder:
-    """A decoder for an Anchor IDL. `program` is used if the file names no address."""
+def load_idl(path: str | os.PathLike[str], program: str | None = None) -> IdlDecoder:
+    """A decoder for an Anchor, Codama or Shank IDL. `program` is used if it names no address."""
     return load_idls([path], program)
 
 
-def load_idls(paths: Iterable[str | os.PathLike[str]], program: str | None = None) -> Decoder:
+def load_idls(paths: Iterable[str | os.PathLike[str]], program: str | None = None) -> IdlDecoder:
     """One decoder for several programs, or for several versions of one."""
-    return AnchorDecoder(read_idl(path, program) for path in paths)
+    idls = []
+    for path in paths:
+        idls += read_idl(path, program)
+        if not all(idl.program for idl in idls):
+            raise Refused(
+                f'the IDL {path} names no program; add its "address" at the top level, '
+                'or in Codama the program\'s "publicKey"'
+            )
+    return IdlDecoder(idls)

@@ -1,12 +1,16 @@
-"""Borsh, read into values that are safe as JSON. Each type is a function, built from smaller ones.
+"""The types that every IDL format is turned into, each able to read itself as a JSON value.
 
-The bytes come from the chain, so a length in them is trusted no further than the limits below.
+A Borsh library would not do. These bytes are anyone's, so the work on them has to be bounded even
+where a value takes no bytes. Codama describes layouts that are not Borsh: other widths of length
+and tag, and fields that run to the end. And a reading must tell bytes that end between two fields,
+as an older program writes them, from bytes that are wrong.
 """
 
 import math
 import struct
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import based58
@@ -35,19 +39,32 @@ class EndsEarly(Undecodable):
 
 
 class Cursor:
-    __slots__ = ("data", "depth", "offset", "values")
+    __slots__ = ("data", "depth", "end", "offset", "values")
 
     def __init__(self, data: bytes, offset: int = 0) -> None:
         self.data = data
         self.offset = offset
+        self.end = len(data)
         self.depth = 0
         self.values = 0
 
     def take(self, size: int) -> bytes:
         start, self.offset = self.offset, self.offset + size
-        if self.offset > len(self.data):
-            raise Undecodable(f"too short: needs {size} bytes, has {len(self.data) - start}")
+        if self.offset > self.end:
+            raise Undecodable(f"too short: needs {size} bytes, has {self.end - start}")
         return self.data[start : self.offset]
+
+    def length(self, length: "Length") -> int:
+        if length is None:
+            return self.end - self.offset
+        if isinstance(length, int):
+            return length
+        return int.from_bytes(self.take(length.bits // 8), length.order)
+
+    def flag(self, tag: "Integer") -> bool:
+        if (number := self.length(tag)) > 1:
+            raise Undecodable(f"{number} where 0 or 1 belongs")
+        return number == 1
 
     def enter(self, values: int) -> None:
         """Counted before they are read, since an empty struct costs time but no bytes."""
@@ -63,134 +80,232 @@ class Cursor:
         return value
 
 
-Read = Callable[[Cursor], Any]
+class Type:
+    def read(self, cursor: Cursor) -> Any:
+        raise NotImplementedError
+
+    def parts(self) -> Iterable["Type"]:
+        return ()
 
 
-def record(fields: Sequence[tuple[str, Read]]) -> Read:
-    def read(cursor: Cursor) -> Any:
-        cursor.enter(len(fields))
+@dataclass(frozen=True)
+class Integer(Type):
+    bits: int
+    signed: bool = False
+    order: Literal["little", "big"] = "little"
+
+    def read(self, cursor: Cursor) -> Any:
+        number = int.from_bytes(cursor.take(self.bits // 8), self.order, signed=self.signed)
+        # By type and not by value: a field that is a number today must not be a string tomorrow.
+        return str(number) if self.bits > 32 else number
+
+
+U8, U32 = Integer(8), Integer(32)
+
+# Fixed, written before the value, or (None) whatever is left.
+Length = int | Integer | None
+
+
+@dataclass(frozen=True)
+class Float(Type):
+    bits: int
+    order: Literal["little", "big"] = "little"
+
+    def read(self, cursor: Cursor) -> Any:
+        code = ("<" if self.order == "little" else ">") + ("f" if self.bits == 32 else "d")
+        [number] = struct.unpack(code, cursor.take(self.bits // 8))
+        if math.isnan(number):
+            raise Undecodable("NaN, which Borsh forbids")
+        return {math.inf: "Infinity", -math.inf: "-Infinity"}.get(number, number)
+
+
+NUMBERS: dict[str, Integer | Float] = {
+    **{f"u{bits}": Integer(bits) for bits in (8, 16, 32, 64, 128, 256)},
+    **{f"i{bits}": Integer(bits, signed=True) for bits in (8, 16, 32, 64, 128, 256)},
+    "f32": Float(32),
+    "f64": Float(64),
+}
+
+
+@dataclass(frozen=True)
+class Bool(Type):
+    tag: Integer = U8
+
+    def read(self, cursor: Cursor) -> Any:
+        return cursor.flag(self.tag)
+
+
+@dataclass(frozen=True)
+class Text(Type):
+    length: Length = U32
+
+    def read(self, cursor: Cursor) -> Any:
+        try:
+            text = cursor.take(cursor.length(self.length)).decode()
+        except UnicodeDecodeError:
+            raise Undecodable("not UTF-8") from None
+        return text.rstrip("\0") if isinstance(self.length, int) else text
+
+
+@dataclass(frozen=True)
+class Bytes(Type):
+    length: Length = U32
+
+    def read(self, cursor: Cursor) -> Any:
+        return b64encode(cursor.take(cursor.length(self.length))).decode()
+
+
+@dataclass(frozen=True)
+class Address(Type):
+    def read(self, cursor: Cursor) -> Any:
+        return based58.b58encode(cursor.take(32)).decode()
+
+
+@dataclass(frozen=True)
+class Alias(Type):
+    """The item itself, one level down, so that a type defined as itself meets the depth limit."""
+
+    item: Type
+
+    def read(self, cursor: Cursor) -> Any:
+        cursor.enter(1)
+        return cursor.leave(self.item.read(cursor))
+
+    def parts(self) -> Iterable[Type]:
+        return (self.item,)
+
+
+@dataclass(frozen=True)
+class Sized(Alias):
+    """The item within a stated number of bytes, which it need not fill."""
+
+    length: int | Integer
+
+    def read(self, cursor: Cursor) -> Any:
+        size = len(cursor.take(cursor.length(self.length)))
+        outer_end, end = cursor.end, cursor.offset
+        cursor.offset, cursor.end = end - size, end
+        try:
+            return super().read(cursor)
+        finally:
+            cursor.offset, cursor.end = end, outer_end
+
+
+@dataclass(frozen=True)
+class Option(Alias):
+    # An absent value is a tag of 0, an item that is all zeros, or the end of the bytes.
+    absent: Integer | Literal["zeros", "end"] = U8
+    padded: bool = False  # After a tag of 0 the item still takes its room.
+
+    def read(self, cursor: Cursor) -> Any:
+        if self.absent == "zeros":
+            start, value = cursor.offset, super().read(cursor)
+            return value if any(cursor.data[start : cursor.offset]) else None
+        present = cursor.offset < cursor.end if self.absent == "end" else cursor.flag(self.absent)
+        value = super().read(cursor) if present or self.padded else None
+        return value if present else None
+
+
+@dataclass(frozen=True)
+class List(Type):
+    """Also a set, and a map as its pairs: a JSON object could keep neither every key nor order."""
+
+    item: Type
+    length: Length = U32
+
+    def read(self, cursor: Cursor) -> Any:
+        if self.length is None:
+            values = []
+            while cursor.offset < cursor.end:
+                cursor.enter(1)
+                values.append(cursor.leave(self.item.read(cursor)))
+            return values
+        cursor.enter(count := cursor.length(self.length))
+        return cursor.leave([self.item.read(cursor) for _ in range(count)])
+
+    def parts(self) -> Iterable[Type]:
+        return (self.item,)
+
+
+@dataclass(frozen=True)
+class Tuple(Type):
+    items: Sequence[Type]
+
+    def read(self, cursor: Cursor) -> Any:
+        cursor.enter(len(self.items))
+        return cursor.leave([item.read(cursor) for item in self.items])
+
+    def parts(self) -> Iterable[Type]:
+        return self.items
+
+
+@dataclass(frozen=True)
+class Struct(Type):
+    fields: Mapping[str, Type]
+
+    def read(self, cursor: Cursor) -> Any:
+        cursor.enter(len(self.fields))
         outermost = cursor.depth == 1
         values: dict[str, Any] = {}
-        for name, field in fields:
+        for name, field in self.fields.items():
             start = cursor.offset
             try:
-                values[name] = field(cursor)
+                values[name] = field.read(cursor)
             except Undecodable as error:
-                if outermost and values and start == len(cursor.data):
+                if outermost and values and start == cursor.end:
                     raise EndsEarly(name, values) from None
                 error.path.insert(0, name)
                 raise
         return cursor.leave(values)
 
-    return read
+    def parts(self) -> Iterable[Type]:
+        return self.fields.values()
 
 
-def sequence(items: Sequence[Read]) -> Read:
-    def read(cursor: Cursor) -> Any:
-        cursor.enter(len(items))
-        return cursor.leave([item(cursor) for item in items])
+@dataclass(frozen=True)
+class Enum(Type):
+    variants: Mapping[int, Struct]  # By tag. Each has one field, under the variant's name.
+    tag: Integer = U8
 
-    return read
+    def read(self, cursor: Cursor) -> Any:
+        if (tag := cursor.length(self.tag)) not in self.variants:
+            raise Undecodable(f"variant {tag} of an enum that has {len(self.variants)}")
+        return self.variants[tag].read(cursor)
 
-
-def array(item: Read, length: int) -> Read:
-    def read(cursor: Cursor) -> Any:
-        cursor.enter(length)
-        return cursor.leave([item(cursor) for _ in range(length)])
-
-    return read
+    def parts(self) -> Iterable[Type]:
+        return self.variants.values()
 
 
-def vector(item: Read) -> Read:
-    return lambda cursor: array(item, _length(cursor))(cursor)
+@dataclass(frozen=True)
+class Link(Type):
+    """A type that is defined by name. It is looked up late, since it may contain itself."""
+
+    name: str
+    target: Callable[[], Type]
+
+    def read(self, cursor: Cursor) -> Any:
+        return self.target().read(cursor)
+
+    def parts(self) -> Iterable[Type]:
+        return (self.target(),)
 
 
-def option(item: Read) -> Read:
-    some = alias(item)
-    return lambda cursor: some(cursor) if _flag(cursor) else None
+@dataclass(frozen=True)
+class Unsupported(Type):
+    """Real IDLs have gaps. One spoils only the values that hold it."""
+
+    reason: str
+
+    def read(self, cursor: Cursor) -> Any:
+        raise Undecodable(self.reason)
 
 
-def alias(item: Read) -> Read:
-    """The item itself, one level down, so that a type defined as itself meets the depth limit."""
-
-    def read(cursor: Cursor) -> Any:
-        cursor.enter(1)
-        return cursor.leave(item(cursor))
-
-    return read
-
-
-def enum(variants: Sequence[tuple[str, Read]]) -> Read:
-    choices = [record([variant]) for variant in variants]
-
-    def read(cursor: Cursor) -> Any:
-        [tag] = cursor.take(1)
-        if tag >= len(choices):
-            raise Undecodable(f"variant {tag} of an enum that has {len(choices)}")
-        return choices[tag](cursor)
-
-    return read
-
-
-def unreadable(reason: str) -> Read:
-    def read(_: Cursor) -> Any:
-        raise Undecodable(reason)
-
-    return read
-
-
-def _integer(bits: int, signed: bool) -> Read:
-    size = bits // 8
-    # By type and not by value: a field that is a number today must not be a string tomorrow.
-    if bits > 32:
-        return lambda cursor: str(int.from_bytes(cursor.take(size), "little", signed=signed))
-    return lambda cursor: int.from_bytes(cursor.take(size), "little", signed=signed)
-
-
-def _float(code: Literal["<f", "<d"]) -> Read:
-    layout = struct.Struct(code)
-
-    def read(cursor: Cursor) -> Any:
-        [number] = layout.unpack(cursor.take(layout.size))
-        if math.isnan(number):
-            raise Undecodable("NaN, which Borsh forbids")
-        return {math.inf: "Infinity", -math.inf: "-Infinity"}.get(number, number)
-
-    return read
-
-
-def _flag(cursor: Cursor) -> bool:
-    [byte] = cursor.take(1)
-    if byte > 1:
-        raise Undecodable(f"{byte} where 0 or 1 belongs")
-    return byte == 1
-
-
-def _string(cursor: Cursor) -> str:
-    try:
-        return cursor.take(_length(cursor)).decode()
-    except UnicodeDecodeError:
-        raise Undecodable("not UTF-8") from None
-
-
-def _bytes(cursor: Cursor) -> str:
-    return b64encode(cursor.take(_length(cursor))).decode()
-
-
-def _address(cursor: Cursor) -> str:
-    return based58.b58encode(cursor.take(32)).decode()
-
-
-_length = _integer(32, signed=False)
-
-PRIMITIVES: dict[str, Read] = {
-    **{f"u{bits}": _integer(bits, signed=False) for bits in (8, 16, 32, 64, 128, 256)},
-    **{f"i{bits}": _integer(bits, signed=True) for bits in (8, 16, 32, 64, 128, 256)},
-    "f32": _float("<f"),
-    "f64": _float("<d"),
-    "bool": _flag,
-    "string": _string,
-    "bytes": _bytes,
-    "pubkey": _address,
-    "publicKey": _address,
-}
+def unwrap(type_: Type) -> tuple[Type, bool]:
+    """What a value is, whatever names and wrappers it has, and whether it may be null."""
+    optional = False
+    for _ in range(2 * DEPTH_MAX):
+        if not isinstance(type_, Alias | Link):
+            break
+        optional |= isinstance(type_, Option)
+        [type_] = type_.parts()
+    return type_, optional
