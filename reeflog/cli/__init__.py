@@ -28,6 +28,7 @@ MODULE_OF = {
     "repair": "repairs",
     "hydrate": "repairs",
     "webhook": "webhook",
+    "idl": "idl",
     "log": "log",
     "health": "health",
     "top": "top",
