@@ -42,7 +42,9 @@ def check(file: str, db: str, program: str | None, last: int | None) -> None:
     elif fit.rows and fit.instructions.rows_incomplete == fit.rows:
         note("no row shows all its instructions; `reeflog hydrate --accounts` fetches them")
     elif fit.instructions.states.keys() == {"unknown"}:
-        note("no instruction matches: this is another program's IDL, or it lacks the discriminators")
+        note(
+            "no instruction matches: this is another program's IDL, or it lacks the discriminators"
+        )
 
 
 def _rows(reader: Reader, last: int | None) -> Iterator[dict[str, Any]]:

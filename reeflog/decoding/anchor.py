@@ -183,7 +183,9 @@ class Types:
             case _Body(kind="struct", fields=fields):
                 return self.fields(fields or [], scope)
             case _Body(kind="enum", variants=variants):
-                each = [borsh.Struct({v.name: self.fields(v.fields or [], scope)}) for v in variants]
+                each = [
+                    borsh.Struct({v.name: self.fields(v.fields or [], scope)}) for v in variants
+                ]
                 return borsh.Enum(dict(enumerate(each)))
             case _Body(kind="type", alias=described) | _Body(kind="alias", value=described):
                 return borsh.Alias(self._type(described, scope))

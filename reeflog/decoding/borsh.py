@@ -25,17 +25,11 @@ class Undecodable(Exception):
     def __init__(self, reason: str) -> None:
         self.reason = reason
         self.path: list[str] = []
+        # If the bytes merely end between two fields: the values before the end, and the next name.
+        self.ends_early: tuple[dict[str, Any], str] | None = None
 
     def __str__(self) -> str:
         return f"{'.'.join(self.path)}: {self.reason}" if self.path else self.reason
-
-
-class EndsEarly(Undecodable):
-    """The bytes end just between two fields of the outermost struct."""
-
-    def __init__(self, next_field: str, values: dict[str, Any]) -> None:
-        super().__init__(f"the bytes end before {next_field}")
-        self.values = values
 
 
 class Cursor:
@@ -245,15 +239,19 @@ class Struct(Type):
 
     def read(self, cursor: Cursor) -> Any:
         cursor.enter(len(self.fields))
-        outermost = cursor.depth == 1
         values: dict[str, Any] = {}
         for name, field in self.fields.items():
             start = cursor.offset
             try:
                 values[name] = field.read(cursor)
             except Undecodable as error:
-                if outermost and values and start == cursor.end:
-                    raise EndsEarly(name, values) from None
+                if values and start == cursor.end:
+                    error.ends_early = values, name
+                elif error.ends_early and len(values) == len(self.fields) - 1 and has_names(field):
+                    inner, following = error.ends_early
+                    error.ends_early = values | {name: inner}, f"{name}.{following}"
+                else:
+                    error.ends_early = None
                 error.path.insert(0, name)
                 raise
         return cursor.leave(values)
@@ -298,6 +296,10 @@ class Unsupported(Type):
 
     def read(self, cursor: Cursor) -> Any:
         raise Undecodable(self.reason)
+
+
+def has_names(type_: Type) -> bool:
+    return isinstance(unwrap(type_)[0], Struct | Enum)
 
 
 def unwrap(type_: Type) -> tuple[Type, bool]:

@@ -69,7 +69,9 @@ def parse(document: Any) -> list[Idl]:
         nodes = _Nodes(program, defined)
         layouts = [nodes.layout("event", each) for each in program.events]
         layouts += [nodes.layout("instruction", each) for each in program.instructions]
-        errors = {each.code: CustomError(each.name, each.message or None) for each in program.errors}
+        errors = {
+            each.code: CustomError(each.name, each.message or None) for each in program.errors
+        }
         # An additional program without an address is there only for its types.
         if program.public_key or program is root.program:
             idls.append(Idl("codama", program.public_key, layouts, errors))

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import based58
 import msgspec
 
-from reeflog.decoding.borsh import Cursor, EndsEarly, Undecodable
+from reeflog.decoding.borsh import Cursor, Undecodable, has_names
 from reeflog.decoding.calls import Line, sole_program, trace, with_callers
 from reeflog.decoding.model import CustomError, Idl, Kind, Layout
 
@@ -166,9 +166,11 @@ def _read(layout: Layout, file: str, data: bytes, accounts: int) -> _Reading:
     try:
         cursor.take(layout.start)
         values = layout.body.read(cursor)
-    except EndsEarly as error:
-        return _Reading("missing_fields", str(error), data, layout, file, error.values)
     except Undecodable as error:
+        if error.ends_early and has_names(layout.body):
+            values, following = error.ends_early
+            reason = f"the bytes end before {following}"
+            return _Reading("missing_fields", reason, data, layout, file, values)
         return _Reading("undecodable", str(error), data, layout, file)
     if extra := len(data) - cursor.offset:
         reason = f"bytes after the last field: {extra}"

@@ -26,7 +26,7 @@ def read_idl(path: str | os.PathLike[str], program: str | None) -> list[Idl]:
         idls = codama.parse(document) if is_codama else anchor.parse(document)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise Refused(
-            f"{path} is not a usable IDL: {error}; give the JSON that Anchor, Codama or Shank writes"
+            f"{path} is not a usable IDL: {error}; give the JSON from Anchor, Codama or Shank"
         ) from None
     file = os.fsencode(Path(path).name).decode(errors="replace")
     for index, idl in enumerate(idls):

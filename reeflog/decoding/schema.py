@@ -85,7 +85,9 @@ class Schema:
         for idl in idls:
             assert idl.program
             for kind in ("event", "instruction"):
-                layouts = [each for each in idl.layouts if each.kind == kind and each.discriminators]
+                layouts = [
+                    each for each in idl.layouts if each.kind == kind and each.discriminators
+                ]
                 spellings = names.setdefault((kind, idl.program), {})
                 _learn(spellings, [layout.name for layout in layouts])
                 for layout in layouts:

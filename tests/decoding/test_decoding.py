@@ -1,59 +1,28 @@
 """Which bytes are a program's events and instructions, and what is said about each."""
 
 import json
-import struct
 import subprocess
 import sys
-from base64 import b64decode, b64encode
-from hashlib import sha256
+from base64 import b64decode
 
 import pytest
 
 from reeflog.base.errors import Refused
 from reeflog.decoding import load_idl, load_idls
+from reeflog.decoding.check import inspect
+from tests.decoding.support import (
+    BODY,
+    FIELDS,
+    PAID,
+    PAY,
+    VALUES,
+    current,
+    data_line,
+    emit,
+    hashed,
+    legacy,
+)
 from tests.support.content import OTHER, PAYER, PROGRAM, call, frame, row
-
-
-def hashed(preimage):
-    return sha256(preimage.encode()).digest()[:8]
-
-
-PAID, PAY, EVENT_TAG = hashed("event:Paid"), hashed("global:pay_now"), hashed("anchor:event")[::-1]
-FIELDS = [{"name": "amount", "type": "u64"}, {"name": "tip", "type": "u16"}]
-BODY = struct.pack("<QH", 2**53 + 1, 7)
-VALUES = {"amount": "9007199254740993", "tip": 7}
-
-
-def accounts(optional):
-    group = {"name": "vault", "accounts": [{"name": "owner"}]}
-    return [{"name": "payer"}, group, {"name": "referrer", optional: True}]
-
-
-def current(fields=FIELDS):
-    pay = {"name": "pay_now", "discriminator": list(PAY), "args": fields}
-    return {
-        "address": PROGRAM,
-        "instructions": [pay | {"accounts": accounts("optional")}],
-        "events": [{"name": "Paid", "discriminator": list(PAID)}],
-        "types": [{"name": "Paid", "type": {"kind": "struct", "fields": fields}}],
-    }
-
-
-def legacy(name="payNow"):
-    return {
-        "metadata": {"address": PROGRAM},
-        "instructions": [{"name": name, "accounts": accounts("isOptional"), "args": FIELDS}],
-        "events": [{"name": "Paid", "fields": FIELDS}],
-    }
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(document, name="idl.json"):
-        (tmp_path / name).write_text(json.dumps(document))
-        return tmp_path / name
-
-    return save
 
 
 @pytest.fixture(params=[current, legacy])
@@ -61,30 +30,25 @@ def decode(request, save):
     return load_idl(save(request.param()))
 
 
-def data_line(data=PAID + BODY):
-    return f"Program data: {b64encode(data).decode()}"
-
-
-def emit(height=2):
-    return call(PROGRAM, EVENT_TAG + PAID + BODY, height=height)
-
-
 def test_the_whole_shape(decode):
     logs = frame(PROGRAM, data_line(), *frame(PROGRAM, height=2))
     decoded = decode(row(logs, [call(PROGRAM, PAY + BODY, [0, 2, 1, 0])], [emit()]))
     common = {"program": PROGRAM, "state": "decoded", "reason": None, "raw": None, "happened": True}
+    common["idl"] = "idl.json"
     event = common | {"name": "Paid", "fields": VALUES}
     assert decoded["instructions"][0].pop("name") in ("pay_now", "payNow")
     assert decoded == {
+        "error": None,
         "events": [
-            event | {"source": "log", "log_index": 1},
-            event | {"source": "self_cpi", "outer": 0, "inner_index": 0},
+            event | {"source": "log", "log_index": 1, "duplicate": False},
+            event | {"source": "self_cpi", "outer": 0, "inner_index": 0, "duplicate": True},
         ],
         "events_complete": True,
         "instructions": [
             common
             | {"outer": 0, "inner_index": None, "args": VALUES, "remaining_accounts": [PAYER]}
             | {"accounts": {"payer": PAYER, "vault.owner": OTHER, "referrer": None}}
+            | {"missing_accounts": []}
         ],
         "instructions_complete": True,
     }
@@ -133,6 +97,7 @@ def test_logs_cut_in_the_middle_still_give_the_events_in_inner_instructions(deco
 )
 def test_without_an_envelope_the_logs_say_whether_events_may_be_missing(decode, logs, complete):
     assert decode(row(logs)) == {
+        "error": None,
         "events": [],
         "events_complete": complete,
         "instructions": [],
@@ -175,10 +140,12 @@ def test_instruction_data_that_cannot_be_read(decode, text):
     assert (instruction["state"], instruction["args"]) == ("undecodable", None)
 
 
-def test_accounts_are_not_named_when_a_required_one_is_missing(decode):
+def test_the_leading_accounts_are_named_when_a_required_one_is_missing(decode):
     calls = [call(PROGRAM, PAY + BODY, [0]), call(PROGRAM, PAY + BODY, [0, 2])]
     short, enough = decode(row([], calls))["instructions"]
-    assert (short["accounts"], short["remaining_accounts"]) == (None, [PAYER])
+    assert short["accounts"] == {"payer": PAYER, "vault.owner": None, "referrer": None}
+    assert (short["state"], short["missing_accounts"]) == ("missing_accounts", ["vault.owner"])
+    assert (short["args"], enough["state"]) == (VALUES, "decoded")
     assert enough["accounts"] == {"payer": PAYER, "vault.owner": OTHER, "referrer": None}
 
 
@@ -222,19 +189,107 @@ def test_the_given_program_is_used_only_if_the_idl_names_none(save):
         (legacy() | {"metadata": {}}, "names no program"),
         (current() | {"address": "abc"}, "'abc'.*base58"),
         (current() | {"events": [{"name": "Paid", "discriminator": [256]}]}, r"events\[0\]"),
-        (current() | {"events": current()["events"] * 2}, "discriminator .* twice"),
-        (current() | {"accounts": current([])["types"]}, "'Paid' in two ways"),
         (current([{"name": "\ud800", "type": "u8"}]), "surrogates"),
-        (current(FIELDS * 2), "'amount' twice"),
-        (current([{"name": "amount"}]), "needs a name and a type"),
-        (current([FIELDS[0], {"type": "u8"}]), "needs a name and a type"),
-        (current([{"name": "amount", "type": 8}]), "8 is not a type"),
-        (current([{"name": "amount", "type": {"array": ["u8", -1]}}]), "-1 is not the length"),
+        ({"kind": "rootNode"}, "program"),
     ],
 )
 def test_a_bad_idl_is_refused_by_name(save, document, words):
     with pytest.raises(Refused, match=rf"idl\.json.*{words}"):
         load_idl(save(document))
+
+
+def paid_as(fields):
+    return {"types": current(fields)["types"]}
+
+
+@pytest.mark.parametrize(
+    ("oddity", "words"),
+    [
+        ({"events": [{"name": each, "discriminator": list(PAID)} for each in "AB"]}, "the same"),
+        ({"events": [{"name": "Paid", "discriminator": [1] * 33}]}, "longer than 32 bytes"),
+        ({"accounts": current([])["types"]}, "'Paid' in two ways"),
+        (paid_as([{"name": "amount"}]), "needs a name and a type"),
+        (paid_as([FIELDS[0], {"type": "u8"}]), "needs a name and a type"),
+        (paid_as([{"name": "amount", "type": 8}]), "8 is not supported"),
+        (paid_as([{"name": "amount", "type": {"array": ["u8", -1]}}]), "-1 is not the length"),
+        (paid_as([{"name": "amount", "type": {"array": ["u8", "N"]}}]), "'N' is not the length"),
+    ],
+)
+def test_an_oddity_spoils_only_its_own_item(save, oddity, words):
+    decode = load_idl(save(current() | oddity))
+    decoded = decode(row(frame(PROGRAM, data_line()), [call(PROGRAM, PAY + BODY)]))
+    assert (decoded["events"][0]["fields"], decoded["instructions"][0]["args"]) == (None, VALUES)
+    assert words in inspect(decode.idls[0]).unsupported[0].reason
+
+
+@pytest.mark.parametrize(
+    ("types", "fields"),
+    [
+        ([{"defined": "Paid"}], {"0": {"amount": VALUES["amount"]}}),
+        ([{"defined": "Paid"}, "u8"], None),
+        ([{"array": [{"defined": "Paid"}, 1]}], None),
+    ],
+)
+def test_bytes_may_end_early_inside_the_last_field_only(save, types, fields):
+    document = current()
+    document["instructions"][0]["args"] = [{"name": str(n), "type": t} for n, t in enumerate(types)]
+    [read] = load_idl(save(document))(row([], [call(PROGRAM, PAY + BODY[:8])]))["instructions"]
+    assert (read["state"], read["args"]) == ("missing_fields" if fields else "undecodable", fields)
+
+
+def test_a_repeated_name_is_numbered(save):
+    fields = [{"name": name, "type": "u8"} for name in ("pad", "pad", "pad_2")]
+    decoded = load_idl(save(current(fields)))(row(frame(PROGRAM, data_line(PAID + b"\1\2\3"))))
+    assert decoded["events"][0]["fields"] == {"pad": 1, "pad_3": 2, "pad_2": 3}
+
+
+def test_an_event_logged_as_text_has_a_source_of_its_own(decode):
+    text = data_line().replace("data:", "log:")
+    lines = ["Program log: Instruction: Pay", "Program log: Swap", text]
+    [event] = decode(row(frame(PROGRAM, *lines) + frame(OTHER, text)))["events"]
+    assert (event["source"], event["log_index"], event["fields"]) == ("log_text", 3, VALUES)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_bytes_between_two_versions_are_read_by_the_one_that_explains_them_all(save, order):
+    newer = current([*FIELDS, {"name": "memo", "type": "string"}])
+    paths = [save(newer, "newer.json"), save(current(FIELDS[:1]), "older.json")]
+    [event] = load_idls(paths[::order])(row(frame(PROGRAM, data_line())))["events"]
+    assert (event["fields"], event["idl"]) == (VALUES, "newer.json")
+
+
+def failing(*programs):
+    invoked = [f"Program {each} invoke [{height}]" for height, each in enumerate(programs, 1)]
+    return invoked + [
+        f"Program {each} failed: custom program error: 0x1" for each in programs[::-1]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("logs", "outer", "inner", "named"),
+    [
+        (failing(PROGRAM), None, [], True),
+        (failing(OTHER, PROGRAM), None, [], True),
+        (failing(PROGRAM, OTHER), None, [], False),
+        (None, [call(PROGRAM)], [], True),
+        (None, [call(PROGRAM)], [call(OTHER, height=2)], False),
+        (None, [call(PROGRAM)], None, False),
+    ],
+)
+def test_an_error_is_named_by_the_program_that_raised_it(save, logs, outer, inner, named):
+    decode = load_idl(save(current() | {"errors": [{"code": 1, "name": "Poor", "msg": "Top up"}]}))
+    error = decode(row(logs, outer, inner, {"InstructionError": [0, {"Custom": 1}]}))["error"]
+    poor = {"code": 1, "message": "Top up", "name": "Poor", "program": PROGRAM}
+    assert error == (poor if named else None)
+
+
+def test_a_shank_instruction_is_told_by_its_discriminant(save):
+    document = legacy()
+    document["instructions"][0]["discriminant"] = {"type": "u8", "value": 9}
+    decoded = load_idl(save(document))(row([], [call(PROGRAM, b"\x09" + BODY, [0, 2])]))
+    assert [(each["state"], each["args"]) for each in decoded["instructions"]] == [
+        ("decoded", VALUES)
+    ]
 
 
 def test_a_byte_order_mark_is_ignored(tmp_path):
@@ -244,7 +299,7 @@ def test_a_byte_order_mark_is_ignored(tmp_path):
 
 
 def test_decoding_and_filtering_load_no_network_library():
-    code = "import sys, reeflog.decoding, reeflog.filters; print(*sys.modules)"
+    code = "import sys, reeflog.decoding, reeflog.messages.filters; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "reeflog.decoding" in loaded
     assert {"requests", "zmq"}.isdisjoint(loaded)

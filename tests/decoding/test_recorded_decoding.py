@@ -22,9 +22,9 @@ COUNTS = {
     "meteora_dlmm": (152, 4),
     "meteora_dlmm.legacy": (151, 5),
     "pump_fees": (52, 0),
-    "pump_fun": (36, 0),
+    "pump_fun": (33, 0),
     "pump_fun.legacy": (15, 22),
-    "pump_swap": (64, 0),
+    "pump_swap": (45, 0),
     "raydium_amm_v4.legacy": (0, 224),  # Not an Anchor program.
     "raydium_clmm": (101, 0),
     "raydium_cpmm": (24, 0),
@@ -41,6 +41,7 @@ MISFITS = {
     "pump_fun": {
         ("TradeEvent", "missing_fields", "the bytes end before ix_name"): 28,
         ("buy", "missing_fields", "the bytes end before track_volume"): 10,
+        ("sell", "missing_accounts", "the accounts end before fee_config"): 3,
     },
     "pump_fun.legacy": {
         ("TradeEvent", "extra_bytes", "bytes after the last field: 145"): 28,
@@ -55,6 +56,9 @@ MISFITS = {
         ("SellEvent", "missing_fields", "the bytes end before virtual_quote_reserves"): 46,
         ("buy", "missing_fields", "the bytes end before track_volume"): 5,
         ("buy_exact_quote_in", "missing_fields", "the bytes end before track_volume"): 6,
+        ("buy", "missing_accounts", "the accounts end before fee_config"): 7,
+        ("sell", "missing_accounts", "the accounts end before fee_config"): 10,
+        ("sell", "missing_accounts", "the accounts end before fee_program"): 2,
     },
     "raydium_clmm": {("SwapEvent", "extra_bytes", "bytes after the last field: 16"): 1},
 }
@@ -64,7 +68,7 @@ MISFITS = {
 def decoded(name):
     """Each recorded transaction that names the IDL's program: its envelope and its `decoded`."""
     source = recorded.path(f"idl/{name}.json"), ADDRESS_IF_NONE.get(name)
-    program, decode = read_idl(*source).program, load_idl(*source)
+    program, decode = read_idl(*source)[0].program, load_idl(*source)
     return [
         (row["accounts"], decode(row))
         for row in recorded_rows()

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reeflog.decoding.anchor import Definition, Types
 from reeflog.decoding.borsh import Cursor, Undecodable
-from reeflog.decoding.types import Definition, Types
 from tests.support.content import PAYER
 
 
@@ -51,7 +51,7 @@ TYPES = Types(msgspec.convert(DEFINITIONS, list[Definition]))
 
 def read(described, data):
     cursor = Cursor(data)
-    [value] = TYPES.fields([described], {})(cursor)
+    [value] = TYPES.fields([described], {}).read(cursor)
     return value, data[cursor.offset :]
 
 
@@ -74,6 +74,13 @@ def read(described, data):
         ({"option": "u8"}, b"\1\5", 5),
         ({"option": "Unheard"}, b"\0", None),
         ({"vec": {"array": ["u8", 2]}}, b"\2\0\0\0\1\2\3\4", [[1, 2], [3, 4]]),
+        ({"hashMap": ["u8", "bool"]}, b"\1\0\0\0\7\1", [[7, True]]),
+        ({"bTreeMap": ["u8", "u8"]}, bytes(4), []),
+        ({"hashSet": "u8"}, b"\2\0\0\0\1\2", [1, 2]),
+        ({"bTreeSet": "i8"}, b"\1\0\0\0\xff", [-1]),
+        ({"tuple": ["u8", "bool"]}, b"\7\0", [7, False]),
+        ({"coption": "u16"}, b"\1\0\0\0\7\0", 7),
+        ({"coption": "u16"}, bytes(6), None),
         (defined("Move"), b"\0", {"Stop": {}}),
         (defined("Move"), b"\1\5\1", {"Go": [5, True]}),
         (defined("Move"), b"\2\xff", {"Turn": {"by": -1}}),
@@ -100,7 +107,7 @@ def test_a_value(described, data, value):
         (defined("Absent"), b"", "does not define the type Absent"),
         (defined("Own"), b"", "serialization of its own"),
         (defined("Row"), b"", "no value for the length N"),
-        ({"hashMap": ["u8", "u8"]}, b"", "not supported"),
+        ({"heap": "u8"}, b"", "not supported"),
         ({"vec": defined("Empty")}, b"\xff\xff\xff\xff", "more than 65536 values"),
         ({"array": [defined("Empty"), 2**60]}, b"", "more than 65536 values"),
         (defined("Twice40"), b"", "more than 65536 values"),

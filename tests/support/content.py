@@ -66,10 +66,11 @@ def row(logs=None, outer=None, inner=(), err=None):
 
 @cache
 def recorded_rows():
-    return [
-        _row(each["meta"]["logMessages"], each["meta"]["err"], envelope_of(each))
-        for each in recorded.transactions()
-    ]
+    return [row_of(each) for each in recorded.transactions()]
+
+
+def row_of(result):
+    return _row(result["meta"].get("logMessages"), result["meta"]["err"], envelope_of(result))
 
 
 def _row(logs, err, envelope):
