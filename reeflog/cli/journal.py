@@ -4,24 +4,22 @@ from contextlib import closing
 
 import click
 
-from reeflog.base.errors import Refused
 from reeflog.base.text import escape
 from reeflog.cli.flags import ADDRESS, SLOT, db_option, journal_option
 from reeflog.cli.output import report
 from reeflog.journal import database
-from reeflog.journal.status import report as status_of
+from reeflog.journal.status import read as status_of
 
 
 @click.command()
 @journal_option
-@click.option("--program", type=ADDRESS, help="The address to follow: the journal's identity.")
+@click.option("--program", type=ADDRESS, help="An address to follow: the journal's identity.")
 @click.option("--since-slot", type=SLOT, help="The origin.  [default: the first start]")
 def init(db: str, program: str | None, since_slot: int | None) -> None:
     """Create a journal. Asking again for the same one is harmless."""
-    if program is None:
-        raise Refused("init: --program is missing; give the address that the journal is to follow")
     database.create(db, program, since_slot)
-    print(f"initialized {escape(db)} for program {program}", flush=True)
+    purpose = f" for program {program}" if program else "; `reeflog address add` says what to watch"
+    print(f"initialized {escape(db)}{purpose}", flush=True)
 
 
 @click.command()

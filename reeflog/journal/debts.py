@@ -11,10 +11,13 @@ from typing import Literal
 import msgspec
 
 from reeflog.base.packing import unpack
+from reeflog.journal import addresses
 from reeflog.journal.database import Database
+from reeflog.journal.events import mentions
 from reeflog.journal.proof.coverage import Span
 from reeflog.messages.hydrate import Enrichment, Named, Wanted
 from reeflog.messages.seal import Claim
+from reeflog.messages.wallets import Watchlist
 
 FOREVER = 2**63 - 1
 
@@ -143,10 +146,12 @@ def denied(db: Database) -> dict[int, list[Claim]]:
     return {slot: list(of_slot) for slot, of_slot in groupby(claims, attrgetter("slot"))}
 
 
-def addresses_for(db: Database, claim: Claim) -> tuple[str, ...]:
-    """Those watched now, and those that the event was matched to."""
-    matched = db.column("SELECT value FROM events, json_each(addresses) WHERE seq = ?", claim.seq)
-    return tuple(sorted({*db.watched(), *matched}))
+def addresses_for(db: Database, claim: Claim) -> Watchlist:
+    """Those that the event was matched to, watched or not by now, and those that sockets follow."""
+    matched = mentions.of_event(db, claim.seq)
+    keys = {*addresses.streamed(db), *(each.key for each in matched if each.key)}
+    wallets = addresses.wallets_among(db, keys) | {each.address for each in matched if each.via}
+    return Watchlist(keys - wallets, wallets)
 
 
 def unordered(db: Database) -> list[int]:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database, Fact
-from reeflog.journal.events import recent
-from reeflog.journal.proof import coverage
+from reeflog.journal.events import mentions, recent
+from reeflog.journal.proof import coverage, histories
 from reeflog.journal.webhooks import deliveries, receipts
 from reeflog.messages.commands import Bookmark, Prune
 
@@ -81,10 +81,12 @@ def prune(change: Change, limit: Prune) -> None:
         return
     last = doomed[-1].seq
     recent.forget(db, "seq <= ?", last)
+    mentions.prune(db, last)
     db.run("DELETE FROM events WHERE seq <= ?", last)
     _raise_edge(db, "pruned_events", last)
     _raise_edge(db, "pruned_settled", max(old.position or 0 for old in doomed))
     _raise_edge(db, "pruned_slot", max(0 if old.reorg_id else old.slot for old in doomed))
+    histories.write_off_pruned(db)
     _prune_retractions(db, last)
     db.run(
         "DELETE FROM gaps WHERE last_slot <= ? AND closed_at IS NOT NULL", db.fact("pruned_slot")

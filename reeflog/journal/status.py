@@ -5,93 +5,236 @@ from typing import Any
 
 import msgspec
 
+from reeflog.journal import addresses as address_set
 from reeflog.journal import snapshot
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
-from reeflog.journal.proof import coverage
-from reeflog.journal.proof.coverage import LAST_SLOT, Span
+from reeflog.journal.proof import coverage, histories, token_accounts
+from reeflog.messages.commands import Audit
 
 OPEN_GAPS_SHOWN = 20
+PAGE_ADDRESSES = 500
+
+
+class Counts(msgspec.Struct, kw_only=True):
+    events: int
+    with_err: int
+    confirmed: int
+    finalized: int
+    error: int
+    missing: int
+    reverted: int
+    unsealed: int
+    suspects: int
+    gaps: int
+    gaps_open: int
+    backfilled: int
+    waiting: int
+    payload_pending: int
+    payload_unavailable: int
+    payload_invalid: int
+    accounts_held: int
+    accounts_missing: int
+    accounts_unreachable: int
+    owners_held: int
+    owners_missing: int
+    account_data_held: int
+    account_data_missing: int
+    max_seq: int
+    max_position: int
+    max_reorg_id: int
+    min_slot: int | None
+    max_slot: int | None
+    origin_slot: int | None
+    finalized_slot: int | None
+    complete_through_slot: int | None
+    pruned_through_seq: int
+    watched_addresses: int  # Wallets included.
+    watched_wallets: int
+    watched_token_accounts: int
+    histories_owed: int
+
+
+class OpenGap(msgspec.Struct):
+    id: int
+    cause: str
+    first_slot: int
+    last_slot: int | None
+    opened_at: int
+    detail: str | None
+
+
+class Status(Counts, kw_only=True):
+    db: str
+    program: str | None
+    audit: Audit
+    running: bool
+    oldest_signature: str | None  # Of the standing events, by slot.
+    newest_signature: str | None
+    open_gaps: list[OpenGap]
+    endpoints: list[dict[str, Any]]  # The snapshot's views, each with its streams and its misses.
+    backlog: snapshot.Backlog | None
+
+
+class History(msgspec.Struct):
+    since_slot: int  # Pruning raises it.
+    complete: bool
+    slots_owed: int | None  # Of its own and each token account's. None before the first start.
+
+
+class Address(msgspec.Struct, kw_only=True):
+    address: str
+    label: str | None
+    wallet: bool
+    mints: list[str] | None
+    origin_slot: int | None
+    proven_through_slot: int | None
+    token_accounts: int
+    unwatched_token_accounts: int
+    history: History | None
+
+
+class AddressPage(msgspec.Struct):
+    addresses: list[Address]
+    next_after: str | None  # None on the last page.
+    total: int
+    program: str | None
 
 
 def counts(db: Database) -> dict[str, Any]:
     with storage_errors(db.path), db:
-        census: Counter[str] = Counter()
-        for source, seal, failed, payload, account, events in db.rows("SELECT * FROM census"):
-            for key in ("all", source, seal, f"payload {payload}", f"account {account}"):
-                census[key] += events
-            census["failed"] += events * failed
-        waiting, owners, account_data = db.row("SELECT * FROM sizes")
-        held, owed = census["account held"], census["account owed"]
-        return {
-            "events": census["all"],
-            "with_err": census["failed"],
-            **{seal: census[seal] for seal in ("confirmed", "finalized", "error", "missing")},
-            "reverted": census["reverted"],
-            "unsealed": census["confirmed"] + census["missing"],
-            "suspects": db.value("SELECT count(*) FROM suspects"),
-            "gaps": db.value("SELECT count(*) FROM gaps"),
-            "gaps_open": db.value("SELECT count(*) FROM gaps WHERE closed_at IS NULL"),
-            "backfilled": census["backfill"] + census["repair"],
-            "waiting": waiting,
-            "payload_pending": census["payload owed"] + waiting,
-            "payload_unavailable": census["payload unavailable"],
-            "payload_invalid": census["payload invalid"],
-            "accounts_held": held,
-            "accounts_missing": owed,
-            "accounts_unreachable": census["all"] - held - owed,
-            "owners_held": owners,
-            "owners_missing": held - owners,
-            "account_data_held": account_data,
-            "account_data_missing": held - account_data,
-            "max_seq": db.counter("seq"),
-            "max_position": db.counter("position"),
-            "max_reorg_id": db.counter("reorg_id"),
-            "min_slot": db.value("SELECT min(slot) FROM events"),
-            "max_slot": db.value("SELECT max(slot) FROM events"),
-            "origin_slot": db.fact("origin_slot"),
-            "finalized_slot": db.fact("finalized_slot"),
-            "complete_through_slot": db.fact("complete_through_slot"),
-            "pruned_through_seq": db.fact("pruned_events") or 0,
-        }
+        return msgspec.structs.asdict(_counts(db))
+
+
+def read(db: Database) -> Status:
+    with storage_errors(db.path), db:
+        seen = snapshot.read(db)
+        return Status(
+            **counts(db),
+            db=db.path,
+            program=db.fact("program"),
+            audit=db.audit(),
+            running=daemon_lock(db.path).is_held(),
+            oldest_signature=_signature_at_end(db, "ASC"),
+            newest_signature=_signature_at_end(db, "DESC"),
+            open_gaps=_open_gaps(db),
+            endpoints=_endpoints(db, seen) if seen else [],
+            backlog=seen.backlog if seen else None,
+        )
 
 
 def report(db: Database) -> dict[str, Any]:
+    plain: dict[str, Any] = msgspec.to_builtins(read(db))
+    return plain
+
+
+def address_page(
+    db: Database, after: str | None = None, limit: int = PAGE_ADDRESSES
+) -> AddressPage:
     with storage_errors(db.path), db:
-        seen = snapshot.read(db)
-        return {
-            **counts(db),
-            "db": db.path,
-            "program": db.fact("program"),
-            "running": daemon_lock(db.path).is_held(),
-            "open_gaps": _open_gaps(db),
-            "endpoints": _endpoints(db, seen) if seen else [],
-            "backlog": msgspec.to_builtins(seen.backlog) if seen else None,
-        }
+        sql = "SELECT address FROM addresses WHERE address > ? ORDER BY address LIMIT ?"
+        keys = db.column(sql, after or "", limit + 1)
+        return AddressPage(
+            [address(db, key) for key in keys[:limit]],
+            next_after=keys[limit - 1] if len(keys) > limit else None,
+            total=address_set.counts(db).addresses,
+            program=db.fact("program"),
+        )
 
 
-def addresses(db: Database) -> list[dict[str, Any]]:
-    with storage_errors(db.path), db:
-        floors = coverage.floors(db)
-        return [
-            {
-                "address": address,
-                "origin_slot": origin,
-                "proven_through_slot": None
-                if origin is None
-                else coverage.owed(db, address, Span(floors[address], LAST_SLOT))[0].first - 1,
-            }
-            for address, origin in db.rows("SELECT * FROM addresses ORDER BY address")
-        ]
+def address(db: Database, watched: str) -> Address:
+    label, wallet, mints, origin, since, unwatched = db.row(
+        """SELECT label, addresses.wallet, mints, origin_slot, since_slot, accounts
+           FROM addresses LEFT JOIN unwatched USING (address) WHERE address = ?""",
+        watched,
+    )
+    accounts = token_accounts.of(db, watched) if wallet else []
+    subjects = [watched, coverage.accounts_of(watched), *accounts] if wallet else [watched]
+    started = origin is not None
+    history = None
+    if since is not None:
+        owed = [span for each in subjects for span in histories.owed_by(db, each)]
+        slots = sum(span.last - span.first + 1 for span in owed) if started else None
+        history = History(
+            max(since, coverage.first_kept_slot(db)), complete=slots == 0, slots_owed=slots
+        )
+    return Address(
+        address=watched,
+        label=label,
+        wallet=bool(wallet),
+        mints=mints and msgspec.json.decode(mints),
+        origin_slot=origin,
+        proven_through_slot=min(coverage.run_end(db, e) for e in subjects) if started else None,
+        token_accounts=len(accounts),
+        unwatched_token_accounts=unwatched or 0,
+        history=history,
+    )
 
 
-def _open_gaps(db: Database) -> list[dict[str, Any]]:
-    keys = ("id", "cause", "first_slot", "last_slot", "opened_at", "detail")
+def _counts(db: Database) -> Counts:
+    census: Counter[str] = Counter()
+    for source, seal, failed, payload, account, events in db.rows("SELECT * FROM census"):
+        for key in ("all", source, seal, f"payload {payload}", f"account {account}"):
+            census[key] += events
+        census["failed"] += events * failed
+    waiting, owners, account_data = db.row("SELECT waiting, owners, account_data FROM sizes")
+    held, owed = census["account held"], census["account owed"]
+    watched = address_set.counts(db)
+    return Counts(
+        events=census["all"],
+        with_err=census["failed"],
+        confirmed=census["confirmed"],
+        finalized=census["finalized"],
+        error=census["error"],
+        missing=census["missing"],
+        reverted=census["reverted"],
+        unsealed=census["confirmed"] + census["missing"],
+        suspects=db.value("SELECT count(*) FROM suspects"),
+        gaps=db.value("SELECT count(*) FROM gaps"),
+        gaps_open=db.value("SELECT count(*) FROM gaps WHERE closed_at IS NULL"),
+        backfilled=census["backfill"] + census["repair"],
+        waiting=waiting,
+        payload_pending=census["payload owed"] + waiting,
+        payload_unavailable=census["payload unavailable"],
+        payload_invalid=census["payload invalid"],
+        accounts_held=held,
+        accounts_missing=owed,
+        accounts_unreachable=census["all"] - held - owed,
+        owners_held=owners,
+        owners_missing=held - owners,
+        account_data_held=account_data,
+        account_data_missing=held - account_data,
+        max_seq=db.counter("seq"),
+        max_position=db.counter("position"),
+        max_reorg_id=db.counter("reorg_id"),
+        min_slot=db.value("SELECT min(slot) FROM events"),
+        max_slot=db.value("SELECT max(slot) FROM events"),
+        origin_slot=db.fact("origin_slot"),
+        finalized_slot=db.fact("finalized_slot"),
+        complete_through_slot=db.fact("complete_through_slot"),
+        pruned_through_seq=db.fact("pruned_events") or 0,
+        watched_addresses=watched.addresses,
+        watched_wallets=watched.wallets,
+        watched_token_accounts=watched.token_accounts,
+        histories_owed=watched.histories_owed,
+    )
+
+
+def _signature_at_end(db: Database, direction: str) -> str | None:
+    signature: str | None = db.value(
+        f"""SELECT signature FROM events INDEXED BY events_by_slot WHERE reorg_id = 0
+            ORDER BY slot {direction}, coalesce(tx_index, listed_rank, seq) {direction} LIMIT 1"""
+    )
+    return signature
+
+
+def _open_gaps(db: Database) -> list[OpenGap]:
     rows = db.rows(
-        f"SELECT {', '.join(keys)} FROM gaps WHERE closed_at IS NULL ORDER BY id LIMIT ?",
+        f"""SELECT {", ".join(OpenGap.__struct_fields__)} FROM gaps
+            WHERE closed_at IS NULL ORDER BY id LIMIT ?""",
         OPEN_GAPS_SHOWN,
     )
-    return [dict(zip(keys, row, strict=True)) for row in rows]
+    return [OpenGap(*row) for row in rows]
 
 
 def _endpoints(db: Database, seen: snapshot.Snapshot) -> list[dict[str, Any]]:

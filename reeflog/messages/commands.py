@@ -1,14 +1,32 @@
 """What an operator or a consumer asks the journal to write."""
 
+from typing import Literal
+
+from msgspec import field
+
 from reeflog.messages.base import Tagged
+
+Audit = Literal["index", "blocks"]
 
 
 class Watch(Tagged, frozen=True):
-    address: str
+    """For an address that is watched already, this only widens what is watched, or relabels it."""
+
+    addresses: list[str]
+    wallet: bool = False
+    labels: dict[str, str] = field(default_factory=dict)
+    mints: tuple[str, ...] = ()  # Empty for every mint.
+    since_slot: int | None = None
 
 
 class Unwatch(Tagged, frozen=True):
-    address: str
+    addresses: list[str]
+
+
+class UseAudit(Tagged, frozen=True):
+    """Sent at each start."""
+
+    audit: Audit
 
 
 class Prune(Tagged, frozen=True):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from reeflog.journal import snapshot, status
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
-from reeflog.journal.proof import coverage
+from reeflog.journal.proof import coverage, token_accounts
 from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Snapshot
 from reeflog.journal.webhooks import deliveries
@@ -51,7 +51,7 @@ class Target(NamedTuple):
 class Facts:
     at: int
     db: str
-    program: str
+    program: str | None
     daemon_since: int | None  # None if no journal process runs.
     snapshot: Snapshot | None  # None unless that process wrote it.
     counts: dict[str, Any]  # Those of `status`.
@@ -62,6 +62,7 @@ class Facts:
     unavailable: Unavailable
     targets: list[Target]
     disk: Disk
+    unwatched: token_accounts.Unwatched = token_accounts.ALL_WATCHED
 
     @property
     def silent_s(self) -> float:
@@ -97,20 +98,16 @@ def gather(db: Database, now_ms: int) -> Facts:
             unavailable=_unavailable(db),
             targets=_targets(db, now_ms),
             disk=_disk(Path(db.path).resolve()),
+            unwatched=token_accounts.unwatched(db),
         )
 
 
 def _coverage(db: Database, finalized: int | None) -> tuple[Span | None, list[Span]]:
-    floors = coverage.floors(db)
-    if finalized is None or min(floors.values(), default=finalized + 1) > finalized:
+    floor = coverage.floor(db, coverage.ALL)
+    if finalized is None or floor is None or floor > finalized:
         return None, []
-    window = Span(min(floors.values()), finalized)
-    owed_by_any = [
-        span
-        for address, floor in floors.items()
-        for span in coverage.owed(db, address, Span(floor, finalized))
-    ]
-    return window, coverage.subtract(window, coverage.subtract(window, owed_by_any))
+    window = Span(floor, finalized)
+    return window, coverage.owed_by_laggards(db, window)
 
 
 def _unreachable(db: Database) -> list[Unreachable]:

@@ -7,11 +7,15 @@ from contextlib import closing
 
 import pytest
 
+from reeflog.journal import addresses
+from reeflog.journal.proof import coverage
 from reeflog.journal.webhooks import deliveries
 from reeflog.journal.writer import Writer
 from reeflog.messages.ingest import Notified
+from reeflog.messages.wallets import Watchlist
 from tests.journal.make_format_1 import STORED, outputs
 from tests.support.journals import notified
+from tests.support.recorded import RAYDIUM
 from tests.support.shelf import column
 from tests.support.stack import run
 
@@ -45,6 +49,16 @@ def test_its_rows_read_as_they_did(stored):
 def test_once_upgraded_it_has_the_schema_of_a_new_journal(stored, shelf):
     sql = "SELECT type, name, sql FROM sqlite_schema ORDER BY name"
     assert stored.db.rows(sql) == shelf.db.rows(sql), "a change of schema needs a migration"
+
+
+def test_its_events_are_found_by_address_and_its_proof_stands(stored):
+    db = stored.db
+    mentioned = db.rows("SELECT address, slot, seq, via FROM mentions ORDER BY seq")
+    assert mentioned == db.rows("SELECT ?, slot, seq, '' FROM events ORDER BY seq", RAYDIUM) != []
+    assert coverage.proven_through(db) == coverage.run_end(db, RAYDIUM) == 103
+    assert addresses.counts(db) == (1, 0, 0, 0)
+    addresses.update(db, watchlist := Watchlist())
+    assert watchlist == Watchlist({RAYDIUM}, set(), 0)
 
 
 def test_its_readers_and_its_writer_go_on_where_they_were(stored, tmp_path):

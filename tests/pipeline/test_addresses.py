@@ -12,21 +12,21 @@ OTHER = address("another program")
 def test_an_added_address_is_proven_from_the_slot_at_which_it_was_added(world):
     [earlier] = world.land(1, OTHER)
     world.settle()
-    world.submit(Watch(OTHER))
+    world.submit(Watch([OTHER]))
     later = [*world.land(1, OTHER, notify=False), *world.land(1, OTHER)]
     added_by = later[0].slot
     world.settle()
 
-    [listed] = [each for each in status.addresses(world.db) if each["address"] == OTHER]
-    assert earlier.slot < listed["origin_slot"] <= added_by
-    assert listed["proven_through_slot"] >= world.watermark
+    listed = status.address(world.db, OTHER)
+    assert earlier.slot < listed.origin_slot <= added_by
+    assert listed.proven_through_slot >= world.watermark
     assert [row["signature"] for row in world.rows("settled")] == [tx.signature for tx in later]
     world.assert_matches_chain()
 
 
 @pytest.mark.parametrize("notify", [True, False])
 def test_a_transaction_that_matches_two_addresses_is_one_event(world, notify):
-    world.submit(Watch(OTHER))
+    world.submit(Watch([OTHER]))
     world.turn()
     world.land(1, PROGRAM, OTHER, notify=notify)
     world.settle()
@@ -37,7 +37,7 @@ def test_a_transaction_that_matches_two_addresses_is_one_event(world, notify):
 @pytest.mark.parametrize("old_dialect", [False, True])
 def test_chain_order_holds_across_addresses(world, old_dialect):
     world.faults.old_dialect, world.faults.drop_rate = old_dialect, 0.4
-    world.submit(Watch(OTHER))
+    world.submit(Watch([OTHER]))
     world.turn()
     mentions = [(OTHER,), (PROGRAM,), (PROGRAM, OTHER), (OTHER,), (PROGRAM,)] * 3
     txs = [world.chain.submit(world.traffic.make(*each)) for each in mentions]
@@ -50,12 +50,12 @@ def test_chain_order_holds_across_addresses(world, old_dialect):
 
 
 def test_a_removed_address_keeps_its_events_and_holds_nothing_back(world):
-    world.submit(Watch(OTHER))
+    world.submit(Watch([OTHER]))
     world.turn()
     kept = world.land(2, OTHER)
     world.chain.phantom(world.traffic.make(OTHER))
     world.turn()
-    world.submit(Unwatch(OTHER))
+    world.submit(Unwatch([OTHER]))
     world.land(2, OTHER)
     own = world.land(1)
     world.settle()

@@ -1,12 +1,12 @@
 """Appending to the log: the one place where seq is assigned."""
 
-import json
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 
 import msgspec
 
 from reeflog.journal.change import Change
+from reeflog.journal.events import mentions
+from reeflog.journal.proof import token_accounts
 from reeflog.messages.ingest import TxRecord
 
 
@@ -22,17 +22,6 @@ def final_seal(err: str | None) -> str:
     return "finalized" if err is None else "error"
 
 
-@lru_cache(maxsize=4096)
-def address_list(addresses: tuple[str, ...]) -> str:
-    return json.dumps(sorted(set(addresses)), separators=(",", ":"))
-
-
-def with_addresses(stored: str, more: Iterable[str]) -> str:
-    if all(address in stored for address in more):
-        return stored
-    return address_list((*json.loads(stored), *more))
-
-
 def account_state(record: TxRecord) -> str:
     """The state of the envelope, given a whole record."""
     return "no_metadata" if record.envelope is None else "held"
@@ -42,6 +31,10 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
     """Append events that the caller knows to be new, and return the seq of the first."""
     db = change.db
     first = db.add_to_counter("seq", len(events)) - len(events) + 1
+    named = mentions.of_records(db, [event.record for event in events])
+    for place, event in enumerate(events):
+        if event.replaces and not event.record.whole:  # One signature signs one message.
+            named[place] = mentions.of_event(db, event.replaces)
     db.executemany(
         """INSERT INTO events (
                seq, signature, slot, err, source, addresses, first_seen, seal, replaces, tx_index,
@@ -54,7 +47,7 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
                 record.slot,
                 record.err,
                 event.source,
-                address_list(record.addresses),
+                mentions.names(named[seq - first]),
                 change.now_ms,
                 event.seal,
                 event.replaces,
@@ -69,13 +62,18 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
         ],
     )
     db.executemany(
-        "INSERT INTO envelopes (seq, envelope) VALUES (?, ?)",
+        "INSERT INTO mentions VALUES (?, ?, ?, ?)",
         [
-            (seq, new.record.envelope)
-            for seq, new in enumerate(events, first)
-            if new.record.envelope
+            (address, event.record.slot, seq, via)
+            for seq, event in enumerate(events, first)
+            for address, via in named[seq - first]
         ],
     )
+    if envelopes := [
+        (seq, new.record.envelope) for seq, new in enumerate(events, first) if new.record.envelope
+    ]:
+        db.executemany("INSERT INTO envelopes (seq, envelope) VALUES (?, ?)", envelopes)
+        token_accounts.read_envelopes(change, [envelope for _, envelope in envelopes])
     db.run(
         "INSERT OR REPLACE INTO recent SELECT key_of(signature), seq, ? FROM events WHERE seq >= ?",
         heard,

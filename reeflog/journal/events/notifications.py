@@ -1,7 +1,8 @@
 """Writing down what a socket said. This is the hot path: new events go in as one batch."""
 
+from reeflog.journal import addresses
 from reeflog.journal.change import Change
-from reeflog.journal.events import appending, payloads, recent
+from reeflog.journal.events import appending, mentions, payloads, recent
 from reeflog.journal.proof import coverage, suspects, waiting
 from reeflog.journal.proof.coverage import Span
 from reeflog.messages.ingest import Notified, TxRecord
@@ -14,7 +15,8 @@ def apply(change: Change, notified: Notified) -> None:
     seen = set(recent.find(db, [record.signature for record in notified.records]))
     finalized = db.fact("finalized_slot")
     # An ingestor may still hold batches from before an address, or the whole file, was replaced.
-    watched = set() if finalized is None else set(db.watched())
+    named = {address for record in notified.records for address in record.addresses}
+    watched = set() if finalized is None else addresses.among(db, named)
     passed = max(finalized or 0, db.fact("complete_through_slot") or 0)
     fresh, overdue, repeats = [], [], []
     for record in notified.records:
@@ -62,8 +64,10 @@ def _doubt_if_unlisted(change: Change, record: TxRecord) -> None:
     db = change.db
     slot = Span(record.slot, record.slot)
     for address in record.addresses:
-        if coverage.proven(db, address, slot) and (
-            held := recent.at(db, record.slot, record.signature)
+        if (
+            address not in record.owners
+            and coverage.proven(db, address, slot)
+            and (held := recent.at(db, record.slot, record.signature))
         ):
             lister = coverage.first_lister(db, address, record.slot)
             suspects.left_out(change, held.seq, address, slot, lister)
@@ -77,13 +81,11 @@ def _learn_from_repeats(change: Change, repeats: list[TxRecord], bit: int) -> No
         "UPDATE recent SET heard = heard | ? WHERE key = key_of(?) AND seq = ?",
         [(bit, held.signature, held.seq) for held in known.values()],
     )
-    for record in repeats:
+    for record, mentioned in zip(repeats, mentions.of_records(db, repeats), strict=True):
         held = known.get(record.signature)
         if held is None or not record.matches(held.slot, held.err):
             continue
-        addresses = appending.with_addresses(held.addresses, record.addresses)
-        if addresses != held.addresses and not held.sealed:
-            db.run("UPDATE events SET addresses = ? WHERE seq = ?", addresses, held.seq)
-            known[record.signature] = held._replace(addresses=addresses)
+        if not held.sealed:
+            known[record.signature] = mentions.add(db, held, mentioned)
         if record.whole:
             payloads.attach(change, held.seq, record)

@@ -2,7 +2,7 @@
 
 from reeflog.journal.change import Change
 from reeflog.journal.events import appending, recent
-from reeflog.journal.proof import suspects, waiting
+from reeflog.journal.proof import suspects, token_accounts, waiting
 from reeflog.messages.hydrate import Enriched, Fetched, GiveUp, Miss, RetryUnavailable
 from reeflog.messages.ingest import TxRecord
 
@@ -38,6 +38,7 @@ def attach(change: Change, seq: int, record: TxRecord) -> bool:
     )
     if filled and record.envelope:
         change.db.run("INSERT INTO envelopes (seq, envelope) VALUES (?, ?)", seq, record.envelope)
+        token_accounts.read_envelopes(change, [record.envelope])
     return bool(filled)
 
 

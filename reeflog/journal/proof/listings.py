@@ -11,9 +11,10 @@ from operator import attrgetter
 
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database
-from reeflog.journal.events import appending, recent
+from reeflog.journal.events import appending, mentions, recent
+from reeflog.journal.events.mentions import Mention
 from reeflog.journal.events.recent import Held
-from reeflog.journal.proof import coverage, gaps, suspects, waiting
+from reeflog.journal.proof import coverage, gaps, histories, suspects, waiting
 from reeflog.journal.proof.coverage import Span
 from reeflog.messages.audit import Entry, Listed, ListingChunk
 from reeflog.messages.ingest import same_err
@@ -21,14 +22,15 @@ from reeflog.messages.ingest import same_err
 
 def apply(change: Change, listed: Listed) -> None:
     db = change.db
-    floor = coverage.floors(db).get(listed.address)
+    floor = coverage.floor(db, listed.address)
     span = Span(max(listed.first_slot, coverage.first_kept_slot(db)), listed.last_slot)
     if floor is None or span.first > span.last:
         return
     entries = [entry for entry in listed.entries if entry.slot >= span.first]
-    disputed = _disputed_slots(db, listed.address, span, entries)
+    named = mentions.of_key(db, listed.address)
+    disputed = {slot for each in named for slot in _disputed_slots(db, each, span, entries)}
     news = [entry for entry in entries if entry.slot in disputed]
-    unlisted = _held(db, listed.address, disputed)
+    unlisted = {key: held for each in named for key, held in _held(db, each, disputed).items()}
 
     agreed, missing = [], []
     for rank, entry in ranked(news):
@@ -46,12 +48,13 @@ def apply(change: Change, listed: Listed) -> None:
         suspects.left_out(change, held.seq, listed.address, span, listed.endpoint)
     _try_unlisted_waiters(change, listed, span)
     _prove(change, listed, Span(max(span.first, floor), listed.proves_through))
+    histories.record(change, listed.address, Span(span.first, listed.proves_through))
     change.tally["listed"] += len(entries)
 
 
 def seal_ahead(change: Change, chunk: ListingChunk) -> None:
     """Do the costly part of `apply` early. What does not agree is left for the whole listing."""
-    if chunk.address not in change.db.watched():
+    if coverage.floor(change.db, chunk.address) is None:
         return
     events = recent.find(change.db, [entry.signature for _, entry in chunk.ranked])
     agreed = [
@@ -66,25 +69,26 @@ def seal_ahead(change: Change, chunk: ListingChunk) -> None:
     _seal(change, chunk.address, agreed)
 
 
-def _disputed_slots(db: Database, address: str, span: Span, entries: list[Entry]) -> set[int]:
+def _disputed_slots(db: Database, named: Mention, span: Span, entries: list[Entry]) -> set[int]:
     """All but those whose events are already sealed exactly as listed."""
     stored = db.rows(
         """SELECT slot, signature, err, tx_index, listed_rank, seal IN ('finalized', 'error')
-           FROM events WHERE slot BETWEEN ? AND ? AND reorg_id = 0 AND instr(addresses, ?)""",
+           FROM mentions CROSS JOIN events USING (seq, slot)
+           WHERE address = ? AND via = ? AND slot BETWEEN ? AND ? AND reorg_id = 0""",
+        *named,
         *span,
-        f'"{address}"',
     )
     listed = {(e.slot, e.signature, e.err, e.tx_index, rank, 1) for rank, e in ranked(entries)}
     return {slot for slot, *_ in listed.symmetric_difference(stored)}
 
 
-def _held(db: Database, address: str, slots: set[int]) -> dict[tuple[int, str], Held]:
+def _held(db: Database, named: Mention, slots: set[int]) -> dict[tuple[int, str], Held]:
     rows = db.rows(
-        f"""SELECT {recent.HELD_COLUMNS} FROM events
-            WHERE slot IN (SELECT value FROM json_each(?)) AND reorg_id = 0
-                AND instr(addresses, ?)""",
+        f"""SELECT {recent.HELD_COLUMNS} FROM mentions CROSS JOIN events USING (seq, slot)
+            WHERE address = ? AND via = ? AND slot IN (SELECT value FROM json_each(?))
+                AND reorg_id = 0""",
+        *named,
         json.dumps(list(slots)),
-        f'"{address}"',
     )
     return {(held.slot, held.signature): held for held in map(Held._make, rows)}
 
@@ -96,19 +100,15 @@ def ranked(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
 
 def _seal(change: Change, address: str, agreed: list[tuple[Held, Entry, int]]) -> None:
     change.db.executemany(
-        """UPDATE events SET seal = ?, tx_index = ?, listed_rank = ?, addresses = ?4
-           WHERE seq = ? AND (position IS NULL OR addresses != ?4)""",
+        """UPDATE events SET seal = ?, tx_index = ?, listed_rank = ?
+           WHERE seq = ? AND position IS NULL""",
         [
-            (
-                appending.final_seal(held.err),
-                entry.tx_index,
-                rank,
-                appending.with_addresses(held.addresses, [address]),
-                held.seq,
-            )
+            (appending.final_seal(held.err), entry.tx_index, rank, held.seq)
             for held, entry, rank in agreed
         ],
     )
+    named = mentions.of_key(change.db, address)
+    mentions.add_to_all(change.db, [held for held, _, _ in agreed], named)
     change.tally["seal_promoted"] += sum(not held.sealed for held, _, _ in agreed)
 
 
@@ -117,6 +117,7 @@ def _await(change: Change, listed: Listed, span: Span, missing: list[tuple[Entry
         return
     db = change.db
     outages = [] if listed.at_once else gaps.outages(db, span)
+    outages += _unstreamed(db, listed.address)
     proven = coverage.proven(db, listed.address, span)
     holes, overlooked = [], []
     for entry, rank in missing:
@@ -148,9 +149,10 @@ def _try_unlisted_waiters(change: Change, listed: Listed, span: Span) -> None:
     db = change.db
     unfetched = db.rows(
         """SELECT slot, signature FROM waiting
-           WHERE slot BETWEEN ? AND ? AND attempts > 0 AND instr(addresses, ?)""",
+           WHERE slot BETWEEN ? AND ? AND attempts > 0
+               AND ? IN (SELECT value FROM json_each(addresses))""",
         *span,
-        f'"{listed.address}"',
+        listed.address,
     )
     for key in sorted(set(unfetched) - {(e.slot, e.signature) for e in listed.entries}):
         if (record := waiting.find(db, *key)) and (seq := waiting.admit(change, record)):
@@ -160,7 +162,8 @@ def _try_unlisted_waiters(change: Change, listed: Listed, span: Span) -> None:
 def _count_socket_misses(change: Change, address: str, span: Span, entries: list[Entry]) -> None:
     if not (change.listeners and entries):
         return
-    first_time = coverage.owed(change.db, address, span)
+    unheard = coverage.proven(change.db, address, span) + _unstreamed(change.db, address)
+    first_time = coverage.subtract(span, unheard)
     counted = set(  # By the listing of another address.
         change.db.column(
             """SELECT signature FROM waiting WHERE slot BETWEEN ?1 AND ?2 UNION ALL
@@ -192,6 +195,13 @@ def _prove(change: Change, listed: Listed, span: Span) -> None:
         [(listed.address, *part, listed.endpoint, change.now_ms) for part in first_time],
     )
     coverage.prove(db, listed.address, span)
+
+
+def _unstreamed(db: Database, address: str) -> list[Span]:
+    """Its history, and the slots that passed before a socket could follow a new address."""
+    streamed_slot = db.value("SELECT streamed_slot FROM audited WHERE subject = ?", address)
+    just_added = [Span(coverage.floor(db, address) or 0, (streamed_slot or 0) - 1)]
+    return just_added + ([history] if (history := histories.asked(db, address)) else [])
 
 
 def _within(slot: int, spans: list[Span]) -> bool:

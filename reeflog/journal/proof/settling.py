@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database
 from reeflog.journal.events import recent
-from reeflog.journal.proof import coverage, suspects
+from reeflog.journal.proof import coverage, histories, suspects
 from reeflog.messages.audit import Ordered
 
 EVENTS_PER_STEP = 100  # New events wait behind a commit, so it is kept to a few milliseconds.
@@ -17,7 +17,7 @@ BLOCKS_PER_STEP = 16
 class Sealed(NamedTuple):
     seq: int
     slot: int
-    addresses: str
+    listings: str  # Those that have it. Ranks compare only within one.
     tx_index: int | None
     listed_rank: int | None
 
@@ -29,7 +29,7 @@ def chain_order(events: list[Sealed]) -> list[Sealed] | None:
     if all(event.tx_index is not None for event in events):
         return sorted(events, key=lambda event: event.tx_index or 0)
     ranks = {event.listed_rank for event in events} - {None}
-    if len({event.addresses for event in events}) == 1 and len(ranks) == len(events):
+    if len({event.listings for event in events}) == 1 and len(ranks) == len(events):
         return sorted(events, key=lambda event: event.listed_rank or 0)
     return None
 
@@ -93,7 +93,11 @@ def _ceiling(db: Database, watermark: int) -> int:
 
 def _unsettled(db: Database, through: int) -> Any:
     return db.execute(
-        """SELECT seq, slot, addresses, tx_index, listed_rank
+        """SELECT seq, slot, (
+                   SELECT group_concat(address || via)
+                   FROM json_each(events.addresses) CROSS JOIN mentions
+                   WHERE (address, mentions.slot, mentions.seq) = (value, events.slot, events.seq)
+               ), tx_index, listed_rank
            FROM events INDEXED BY events_unsettled
            WHERE position IS NULL AND (seal = 'finalized' OR seal = 'error') AND slot <= ?
                AND seq NOT IN (SELECT seq FROM suspects)
@@ -105,11 +109,13 @@ def _unsettled(db: Database, through: int) -> Any:
 def _settle(change: Change, events: list[Sealed], watermark: int) -> None:
     db = change.db
     origin = db.fact("origin_slot")
+    late = [event for event in events if event.slot <= watermark]
+    asked_for = {event.seq for event in late if histories.includes(db, event.seq)}
     for event in events:
-        if event.slot < origin:
+        if event.slot < origin and event.seq not in asked_for:
             db.run("UPDATE events SET position = 0 WHERE seq = ?", event.seq)
             recent.forget(db, "seq = ?", event.seq)
-    events = [event for event in events if event.slot >= origin]
+    events = [event for event in events if event.slot >= origin or event.seq in asked_for]
     if not events:
         return
     last = db.add_to_counter("position", len(events))
@@ -120,7 +126,8 @@ def _settle(change: Change, events: list[Sealed], watermark: int) -> None:
     )
     aged = (first - recent.SETTLED_KEPT, last - recent.SETTLED_KEPT)
     recent.forget(db, "position > 0 AND position BETWEEN ? AND ?", *aged)
-    for event in events:
-        if event.slot <= watermark:
+    change.tally["settled_history"] += len(asked_for)
+    for event in late:
+        if event.slot >= origin and event.seq not in asked_for:
             change.tally["settled_late"] += 1
             change.announce("event.late", seq=event.seq, slot=event.slot)

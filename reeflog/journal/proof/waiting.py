@@ -25,7 +25,7 @@ def add(change: Change, entry: Entry, rank: int, address: str, source: str) -> b
         *key,
         entry.err,
         source,
-        appending.with_addresses(known or "[]", [address]),
+        json.dumps(sorted({*json.loads(known or "[]"), address})),
         entry.tx_index,
         rank,
     )
@@ -69,7 +69,9 @@ def admit(change: Change, listed: TxRecord, payload: TxRecord | None = None) -> 
     record = listed
     if payload:
         index = payload.tx_index if listed.tx_index is None else listed.tx_index
-        record = replace(payload, err=listed.err, addresses=listed.addresses, tx_index=index)
+        record = replace(
+            payload, err=listed.err, addresses=listed.addresses, owners=(), tx_index=index
+        )
     change.tally[f"{source}_new"] += 1
     return appending.append(
         change, [appending.NewEvent(record, source, appending.final_seal(record.err), rank)]

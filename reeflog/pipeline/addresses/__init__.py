@@ -1,0 +1,1 @@
+"""Changing the set of addresses from outside the journal process."""
