@@ -6,6 +6,7 @@ from reeflog.base.settings import Settings
 from reeflog.messages.wire import Role
 from reeflog.pipeline.audit import work as audit
 from reeflog.pipeline.probe import work as probe
+from reeflog.pipeline.wallets import work as wallets
 from reeflog.runtime.jobs import perform
 from reeflog.runtime.worker import serve
 
@@ -14,5 +15,8 @@ TASKS_AT_ONCE = 12
 
 def run(settings: Settings) -> None:
     serve(
-        settings.db, Role.GAP_FILLER, TASKS_AT_ONCE, partial(perform, {**probe.JOBS, **audit.JOBS})
+        settings.db,
+        Role.GAP_FILLER,
+        TASKS_AT_ONCE,
+        partial(perform, {**probe.JOBS, **audit.JOBS, **wallets.JOBS}),
     )

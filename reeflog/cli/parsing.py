@@ -59,7 +59,8 @@ def check_arguments(command: str, params: list[click.Parameter], args: list[str]
     options = {
         flag: param for param in params if isinstance(param, click.Option) for flag in param.opts
     }
-    arguments_left = sum(isinstance(param, click.Argument) for param in params)
+    arguments = [param.nargs for param in params if isinstance(param, click.Argument)]
+    arguments_left = len(args) if -1 in arguments else len(arguments)
     see_help = f"see `reeflog {command} --help`"
     seen = set()
     words = args[::-1]

@@ -74,7 +74,7 @@ def relay(
         from reeflog.delivery.nats.relay import relay as publish
 
         channel: Channel = "settled" if settled else "events"
-        subject = subject or f"reeflog.{reader.program}.{channel}"
+        subject = subject or f"reeflog.{reader.program or reader.journal_id}.{channel}"
         store = BookmarkCursor(reader.db, "relay", name or subject, channel)
         view, signals = view_of(reader.program, **wants), Signals()
         require_matchable(reader.db, view.filter)

@@ -61,7 +61,7 @@ view_options = together(
 
 
 def view_of(
-    program: str, no_logs: bool, with_accounts: bool, idl: tuple[str, ...], **filters: Any
+    program: str | None, no_logs: bool, with_accounts: bool, idl: tuple[str, ...], **filters: Any
 ) -> View:
     if filters["event"] and not idl:
         raise Refused("--event names a decoded event, so it needs --idl FILE")

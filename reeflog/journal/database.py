@@ -13,6 +13,7 @@ import zstandard
 
 from reeflog.base.errors import Refused, StorageError
 from reeflog.journal.locks import writer_lock
+from reeflog.messages.commands import Audit
 
 APPLICATION_ID = int.from_bytes(b"reef")
 _HERE = Path(__file__).parent
@@ -34,6 +35,7 @@ _DISK_ERRORS = (
 Fact = Literal[
     "journal_id",
     "program",
+    "audit",
     "genesis_hash",
     "origin_slot",
     "finalized_slot",
@@ -118,7 +120,16 @@ class Database(apsw.Connection):
         )
         return total
 
+    def audit(self) -> Audit:
+        """The audit of the last start."""
+        audit: Audit = self.fact("audit") or "index"
+        return audit
+
+    def watches(self, address: str) -> bool:
+        return bool(self.value("SELECT 1 FROM addresses WHERE address = ?", address))
+
     def watched(self) -> tuple[str, ...]:
+        """The whole set, which may be millions."""
         return tuple(self.column("SELECT address FROM addresses ORDER BY address"))
 
     def require_sound(self, check: Literal["quick_check", "integrity_check"]) -> None:
@@ -127,10 +138,11 @@ class Database(apsw.Connection):
             raise apsw.CorruptError(found.splitlines()[-1])
 
     def require_watched(self, program: str | None, command: str) -> None:
-        if program is not None and program not in self.watched():
+        if program is not None and not self.watches(program):
             raise Refused(
                 f"{command}: --program {program} is not watched by {self.path}, the journal of "
-                f"{self.fact('program')}; use another --db, or `reeflog address add {program}`"
+                f"{self.fact('program') or 'no one program'}; use another --db, or "
+                f"`reeflog address add {program}`"
             )
 
 
@@ -165,15 +177,15 @@ def exists(path: str) -> bool:
     return file.exists() and file.stat().st_size > 0
 
 
-def create(path: str, program: str, since_slot: int | None = None) -> None:
+def create(path: str, program: str | None = None, since_slot: int | None = None) -> None:
     """Make a journal. Asking again for the one that is there is harmless."""
     if not exists(path):
         _build(path, program, since_slot)
     with closing(open_to_read(path, any_format=True)) as db:
-        if (identity := db.fact("program")) != program:
+        if program not in (None, identity := db.fact("program")):
             raise Refused(
-                f"init: {path} is the journal of {identity}, not of --program {program}; "
-                f"use another --db, or `reeflog address add {program}`"
+                f"init: {path} is the journal of {identity or 'no one program'}, not of --program "
+                f"{program}; use another --db, or `reeflog address add {program}`"
             )
         if since_slot not in (None, db.fact("origin_slot")):
             raise Refused(
@@ -246,7 +258,7 @@ def _upgrade(db: Database) -> None:
         )
 
 
-def _build(path: str, program: str, since_slot: int | None) -> None:
+def _build(path: str, program: str | None, since_slot: int | None) -> None:
     # Built aside and then moved, so that a crash leaves no half-made journal.
     target = Path(path).resolve()
     if not target.parent.is_dir():
@@ -262,7 +274,8 @@ def _build(path: str, program: str, since_slot: int | None) -> None:
                 migrate(db)
                 db.set_fact("journal_id", secrets.token_hex(8))
                 db.set_fact("program", program)
-                db.run("INSERT INTO addresses VALUES (?, NULL)", program)
+                if program is not None:
+                    db.run("INSERT INTO addresses (address) VALUES (?)", program)
                 if since_slot is not None:
                     set_origin(db, since_slot)
             db.pragma("journal_mode", "wal")
@@ -276,6 +289,10 @@ def set_origin(db: Database, slot: int) -> None:
     db.set_fact("origin_slot", slot)
     db.set_fact("complete_through_slot", slot - 1)
     db.run("UPDATE addresses SET origin_slot = ?", slot)
+    db.run("DELETE FROM histories WHERE first_slot >= ?", slot)
+    db.run("UPDATE histories SET last_slot = ? - 1", slot)
+    if db.audit() == "index":
+        db.run("INSERT OR REPLACE INTO audited SELECT subject, ? - 1, 0 FROM subjects", slot)
 
 
 def _not_a_journal(path: str) -> Damaged:

@@ -111,7 +111,7 @@ class Reader:
     def __init__(self, path: str) -> None:
         self.db: Database = open_to_read(path)
         self.journal_id: str = self.db.fact("journal_id")
-        self.program: str = self.db.fact("program")
+        self.program: str | None = self.db.fact("program")
         self._version_read = -1
         self._path = Path(path).absolute()
         self._file = self._path.stat()

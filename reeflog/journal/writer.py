@@ -9,9 +9,20 @@ from reeflog.journal import addresses, retention, retries
 from reeflog.journal.change import Change, Listener
 from reeflog.journal.database import open_to_write, storage_errors
 from reeflog.journal.events import notifications, payloads, recent
-from reeflog.journal.proof import checkpoints, gaps, listings, settling, verdicts
+from reeflog.journal.proof import checkpoints, gaps, listings, settling, token_accounts, verdicts
 from reeflog.journal.webhooks import receipts
-from reeflog.messages import audit, commands, hydrate, ingest, probe, reorg, seal, webhooks, wire
+from reeflog.messages import (
+    audit,
+    commands,
+    hydrate,
+    ingest,
+    probe,
+    reorg,
+    seal,
+    wallets,
+    webhooks,
+    wire,
+)
 from reeflog.messages.base import RetryNow
 
 
@@ -24,6 +35,9 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     probe.Probed: checkpoints.probed,
     commands.Watch: addresses.watch,
     commands.Unwatch: addresses.unwatch,
+    commands.UseAudit: addresses.use_audit,
+    wallets.LookedUp: token_accounts.looked_up,
+    wallets.AccountsKnown: token_accounts.known,
     audit.Listed: listings.apply,
     audit.ListingChunk: listings.seal_ahead,
     audit.Surveyed: lambda *_: None,  # It is about an endpoint, and is kept in memory.
@@ -57,6 +71,7 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
 MOVES_PROOF = (
     probe.Probed,
     commands.Unwatch,
+    wallets.AccountsKnown,
     audit.Listed,
     audit.Ordered,
     hydrate.Fetched,

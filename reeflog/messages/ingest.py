@@ -35,6 +35,7 @@ class TxRecord(Record, frozen=True):
     whole: bool = False  # Fetched or streamed in full, so that nothing more can be had.
     envelope: bytes | None = None
     tx_index: int | None = None
+    owners: tuple[str, ...] = ()  # The wallets in `addresses` that are not among its keys.
 
     def matches(self, slot: int, err: str | None) -> bool:
         no_metadata = self.whole and self.envelope is None

@@ -5,6 +5,7 @@ from typing import Literal
 from reeflog.messages.base import BaseTask, Cost, Tagged
 from reeflog.messages.ingest import TxRecord
 from reeflog.messages.seal import Claim, Seal
+from reeflog.messages.wallets import Watchlist
 
 
 class Review(Seal, frozen=True):
@@ -18,7 +19,7 @@ class Examine(BaseTask, frozen=True):
 
     kind = "reorg"
     claim: Claim
-    watched: tuple[str, ...]  # With those of the event, should one have been removed since.
+    watched: Watchlist  # With those of the event, should one have been removed since.
 
     def cost(self) -> Cost:
         return {"getTransaction": 1, "getSignatureStatuses": 1}
@@ -51,6 +52,7 @@ class Stands(Tagged, frozen=True):
 
     seq: int
     addresses: tuple[str, ...] | None = None  # The watched ones that it mentions, if seen.
+    owners: tuple[str, ...] = ()  # The wallets among them that are not among its keys.
 
 
 class Falls(Tagged, frozen=True):

@@ -6,7 +6,7 @@ import msgspec
 
 from reeflog.base.crashes import Crash
 from reeflog.base.settings import Endpoint
-from reeflog.messages import audit, commands, hydrate, ingest, probe, reorg, seal, webhooks
+from reeflog.messages import audit, commands, hydrate, ingest, probe, reorg, seal, wallets, webhooks
 from reeflog.messages.base import Cost, RetryNow, Tagged
 from reeflog.solana.failures import Failure
 from reeflog.solana.replies import Checkpoint
@@ -22,6 +22,8 @@ Task = (
     | reorg.Review
     | reorg.Examine
     | reorg.ReadBlock
+    | wallets.LookUp
+    | wallets.Inspect
     | webhooks.Push
 )
 Result = (
@@ -42,6 +44,9 @@ Result = (
     | ingest.StreamsUp
     | commands.Watch
     | commands.Unwatch
+    | commands.UseAudit
+    | wallets.LookedUp
+    | wallets.AccountsKnown
     | hydrate.RetryUnavailable
     | hydrate.GiveUp
     | commands.Prune

@@ -135,7 +135,9 @@ def _heading(facts: Facts, causes: list[Cause], width: int) -> Iterator[Text]:
     if facts.daemon_since is not None:
         state = Text(f"up {duration(max(facts.at - facts.daemon_since, 0) / 1000)}  ") + state
     right = Text.assemble(("q quits  ", "dim"), state)
-    program = facts.program if width >= 100 else f"{facts.program[:8]}…{facts.program[-4:]}"
+    program = facts.program or f"{facts.counts['watched_addresses']:,} addresses"
+    if facts.program and width < 100:
+        program = f"{program[:8]}…{program[-4:]}"
     left = Text.assemble(("reeflog  ", "bold"), program, "  ", _outside(Path(facts.db).name))
     left.truncate(max(width - len(right) - 1, 1), overflow="ellipsis", pad=True)
     yield left + " " + right

@@ -68,6 +68,16 @@ def _notices(facts: Facts) -> Iterator[str]:
     """Worth knowing, and nobody's fault."""
     if facts.daemon_since is not None and facts.snapshot is None:
         yield "the daemon has not reported yet"
+    if facts.unwatched.plain:
+        yield (
+            f"plain addresses that own token accounts which nobody watches: {facts.unwatched.plain}"
+            "; find them in `reeflog address list`, and add them with --wallet"
+        )
+    if facts.unwatched.wallets:
+        yield (
+            "wallets whose token accounts the index audit has no room for: "
+            f"{facts.unwatched.wallets}; the proof waits for a start with --audit blocks"
+        )
     if facts.snapshot and facts.snapshot.audit_every_s == 0:
         yield "the audit is off (repair_every = 0), so no slot is being proven"
     if facts.unavailable.rows and facts.unavailable.newest_seq is None:

@@ -67,7 +67,7 @@ class EventMetrics:
 
 def families(facts: Facts) -> Iterator[Metric]:
     info = GaugeMetricFamily("reeflog_info", "Always 1.", labels=["version", "program"])
-    info.add_metric([__version__, facts.program], 1)
+    info.add_metric([__version__, facts.program or ""], 1)
     yield info
     found = {cause.cause for cause in health.judge(facts)}
     causes: dict[str, float] = {name: name in found for name in health.NAMES}

@@ -65,7 +65,6 @@ def refusal(*args, code=1):
         (["seal", "--rpc", "http://127.0.0.1:0"], "1 to 65535"),
         (["start", "--rpc", LOCAL, "--ws", "HTTP://127.0.0.1"], "must start with ws://"),
         (["start", "--rpc", LOCAL, "--listen", "nowhere"], "HOST:PORT"),
-        (["init"], "--program is missing"),
         (["init", "--program", "0" * 44], "32 bytes in base58"),
         (["init", "--program", PROGRAM[:-4]], "32 bytes in base58"),
         (["init", "--program", "a\x1b[2J\nb\tc"], "'a\\x1b[2J\\nb\tc'"),

@@ -148,7 +148,7 @@ def test_quiet_addresses_are_proven_though_a_budget_spreads_a_walk_over_two_cade
     world = make_world(endpoints=[{"name": "primary", "calls_per_second": 3}], repair_every=1)
     world.start()
     for number in range(4):
-        world.submit(Watch(address(f"quiet {number}")))
+        world.submit(Watch([address(f"quiet {number}")]))
     slot = world.chain.slot
     world.until(lambda: world.watermark > slot, limit_s=60)
 

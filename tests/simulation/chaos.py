@@ -107,9 +107,9 @@ class Storm:
             world.start_journal()
         if world.engine and len(self.mentions) > 1:
             if SECOND not in world.db.watched() and luck.random() < 0.3:
-                world.submit(Watch(SECOND))
+                world.submit(Watch([SECOND]))
             elif luck.random() < 0.01:
-                world.submit(Unwatch(SECOND))
+                world.submit(Unwatch([SECOND]))
         for _ in range(int(luck.random() * 2 * self.per_turn + luck.random())):
             self.made.append(self.chain.submit(self._make()))
         if luck.random() < 0.6:

@@ -80,7 +80,8 @@ class Referee:
 
     def truth(self, since_slot=0):
         """The finalized transactions of each watched address, from that address's origin."""
-        chain, origins = self._world.chain, self._world.db.rows("SELECT * FROM addresses")
+        chain = self._world.chain
+        origins = self._world.db.rows("SELECT address, origin_slot FROM addresses")
         return {
             tx
             for address, origin in origins

@@ -17,12 +17,13 @@ from reeflog.pipeline.ingest.stalls import WARM_UP_SLOTS
 from reeflog.pipeline.probe import work as probe
 from reeflog.pipeline.reorg import work as reorg
 from reeflog.pipeline.seal import work as seal
+from reeflog.pipeline.wallets import work as wallets
 from reeflog.runtime.jobs import run
 from reeflog.runtime.sockets import HEARTBEAT_S, JOURNAL
 from reeflog.simnet import Node
 from reeflog.solana.rpc import Rpc
 
-JOBS = {**probe.JOBS, **audit.JOBS, **seal.JOBS, **hydrate.JOBS, **reorg.JOBS}
+JOBS = {**probe.JOBS, **audit.JOBS, **seal.JOBS, **hydrate.JOBS, **reorg.JOBS, **wallets.JOBS}
 
 
 class FakeClock:

@@ -5,7 +5,7 @@ import json
 from msgspec.structs import replace
 
 from reeflog.journal.change import Change
-from reeflog.journal.events import appending, payloads, recent
+from reeflog.journal.events import appending, mentions, payloads, recent
 from reeflog.journal.events.recent import Held
 from reeflog.journal.proof import checkpoints, coverage, suspects, waiting
 from reeflog.journal.proof.coverage import Span
@@ -45,10 +45,9 @@ def stands(change: Change, verdict: Stands) -> None:
     if suspicion is None:
         return
     address, first, last, endpoint = suspicion
-    if verdict.addresses and address not in verdict.addresses:
+    if verdict.addresses and address not in {*verdict.addresses} - {*verdict.owners}:
         # The listing was right: the socket matched the event to an address that it lacks.
-        addresses = appending.address_list(verdict.addresses)
-        db.run("UPDATE events SET addresses = ? WHERE seq = ?", addresses, held.seq)
+        mentions.replace(db, held, verdict.addresses, verdict.owners)
     elif address and coverage.proven(db, address, Span(held.slot, held.slot)):
         coverage.discredit(db, address, Span(first, last), endpoint)
         change.announce(

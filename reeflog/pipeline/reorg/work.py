@@ -109,7 +109,7 @@ def _compare(claim: Claim, truth: TxRecord, endpoint: str) -> Verdict:
     if not truth.addresses:
         detail = "the finalized transaction mentions none of the event's addresses"
         return Falls(claim.seq, "mismatch", detail, endpoint, truth)
-    return Stands(claim.seq, truth.addresses)
+    return Stands(claim.seq, truth.addresses, truth.owners)
 
 
 def _in_its_block(claim: Claim) -> Verdict:
