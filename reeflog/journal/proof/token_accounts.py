@@ -1,9 +1,9 @@
 """A wallet's token accounts, which the index audit must list to find the wallet's deposits.
 
 An account that a wallet owned at some slot either still exists at a later look-up, or was closed
-by a transaction of the wallet's own, whose envelope shows it. So the accounts are known through a
-slot once there has been a look-up at or above it, and the wallet's own transactions up to that
-look-up are listed and read.
+or given away by a transaction of the wallet's own, whose envelope shows it. So the accounts are
+known through a slot once there has been a look-up at or above it, and the wallet's own transactions
+up to that look-up are listed and read.
 """
 
 import json
@@ -125,16 +125,18 @@ def read_envelopes(change: Change, envelopes: list[bytes]) -> None:
     for envelope in envelopes:
         tokens = _decode_tokens(unpack(envelope))
         for each in (*(tokens.token_changes or ()), *(tokens.token_state or ())):
-            wallet = _wallet(db, each.owner or each.authority)
-            if each.address and wallet and (is_listing or _is_history(wallet, tokens.slot)):
-                _add(change, wallet, _news(db, wallet, [TokenAccount(each.address, each.mint)]))
+            for owner in filter(None, (each.owner, each.authority, each.former_owner)):
+                wallet = _wallet(db, owner)
+                if each.address and wallet and (is_listing or _is_history(wallet, tokens.slot)):
+                    account = TokenAccount(each.address, each.mint)
+                    _add(change, wallet, _news(db, wallet, [account]))
 
 
 def _is_history(wallet: _Wallet, slot: int) -> bool:
     return wallet.since_slot is not None and wallet.since_slot <= slot < wallet.origin_slot
 
 
-def _wallet(db: Database, address: str | None) -> _Wallet | None:
+def _wallet(db: Database, address: str) -> _Wallet | None:
     row = db.row(
         """SELECT address, coalesce(wallet_slot, origin_slot), since_slot, mints FROM addresses
            WHERE address = ? AND wallet AND origin_slot IS NOT NULL""",
@@ -187,6 +189,7 @@ class _Balance(msgspec.Struct):
     mint: str
     owner: str | None = None  # Of a balance that changed.
     authority: str | None = None  # Of one that did not.
+    former_owner: str | None = None
 
 
 class _Tokens(msgspec.Struct):

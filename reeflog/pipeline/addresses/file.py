@@ -40,7 +40,7 @@ def read(file: io.BufferedReader, name: str) -> Iterator[Given]:
         skipinitialspace=True,
         strict=True,
     )
-    columns = None
+    columns, is_empty = None, True
     try:
         for row in rows:
             cells = [cell.strip() for cell in row]
@@ -53,10 +53,15 @@ def read(file: io.BufferedReader, name: str) -> Iterator[Given]:
             address, label, *more = [*(cells[::-1] if columns == "label first" else cells), ""]
             if any(more):
                 raise csv.Error(f"{quote(more[0])} is a third column")
+            if is_address(label) and not columns:  # Two to a line, and one would go unwatched.
+                raise csv.Error(f"the label {quote(label)} is an address, and there is no header")
+            is_empty = False
             yield Given(address, label or None, rows.line_num)
     except csv.Error as error:
         fix = "give address[,label], and put quotes around a label that has a comma"
         raise Refused(f"{name}, line {rows.line_num}: {error}; {fix}") from None
+    if is_empty:
+        raise Refused(f"{name} has no address; give one on each line")
 
 
 def _header(cells: list[str]) -> str:
