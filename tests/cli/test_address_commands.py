@@ -78,6 +78,7 @@ def test_the_list_is_paged_and_many_are_removed_at_once(db):
         f"{ANN}\n{BOB},Zoë's shop",
         f"\ufeffAddress,Label\r\n{ANN},\r\n\r\n,\r\n {BOB} , Zoë's shop ,,\r\n",
         f'"wallet";"name"\r"{ANN}";""\r"{BOB}";"Zoë\'s shop"\r',
+        f"sep=;\nid;Wallet;Label;note\n1;{ANN}\n2;{BOB};Zoë's shop;checked\n",
         f"customer,wallet_address\n,{ANN}\nZoë's shop,{BOB}\n,{BOB}\n",
         f"{ANN}\t\r\n{BOB}\tZoë's shop\r\n".encode("utf-16"),
     ],
@@ -92,12 +93,13 @@ def test_a_file_reads_the_same_however_it_was_saved(db, content):
     [
         (f"{ANN}\n\n{BOB[:-3]}\n", "line 3: .* is not an address"),
         (f"{BOB[:-3]}\n{ANN}\n", "line 1: .* is not an address"),
-        (f"{ANN},a\n{BOB},Smith, Bob\n", "line 2: 'Bob' is a third column"),
+        (f"{ANN},a\n{BOB},Smith, Bob\n", "line 2: 'Bob' is a column too many"),
         (f"{ANN},{BOB}\n", "line 1: the label .* is an address"),
         (f'{ANN},a\n{BOB},"open\n', "line 2: unexpected end"),
         (f"{ANN},a\n{BOB},b\n{ANN},c\n", "lines 1 and 3: .* has two labels"),
         (f"{ANN},a\x1b[2J\n", "line 1: .* control character"),
         (f"{ANN},a\n{BOB},Zoë\n".encode("cp1252"), "line 2: this is not UTF-8"),
+        (f"owner,account\n{ANN},{BOB}\n", "line 1: 'owner' and 'account' may be the address"),
         ("address,label\n", "has no address"),
     ],
 )

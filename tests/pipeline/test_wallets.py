@@ -70,15 +70,20 @@ def test_an_account_that_is_closed_between_two_look_ups_is_found(world, bank, us
     world.submit(Watch([ANN], wallet=True))
     settle(world)
     txs = land(world, lambda: bank.open_account(SIDE, ANN, usd), lambda: bank.deposit(SIDE, 9, usd))
-    txs += land(world, lambda: bank.burn(SIDE, 9, usd), lambda: bank.close_account(SIDE, usd))
+    txs += land(
+        world,
+        lambda: bank.burn(SIDE, 9, usd, payer=bank.faucet),
+        lambda: bank.close_account(SIDE, usd, payer=bank.faucet),
+    )
     world.chain.finalize()
+    world.node.script("getTransaction", *[500] * 5)  # The envelopes come long after the look-up.
 
     assert_settled_on_time(world, txs)
 
 
 def test_the_watermark_waits_for_a_look_up(world, bank, usd):
     world.submit(Watch([ANN], wallet=True))
-    world.faults.script(LOOK_UP, *[500] * 5)
+    world.node.script(LOOK_UP, *[500] * 5)
     txs = land(world, lambda: bank.open_account(SIDE, ANN, usd))
     world.until(lambda: world.db.fact("finalized_slot") > txs[0].slot + 20)
     assert world.watermark < status.address(world.db, ANN).origin_slot

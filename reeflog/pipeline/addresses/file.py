@@ -5,7 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from reeflog.base.errors import Refused
@@ -14,6 +14,7 @@ from reeflog.base.text import quote
 
 SNIFFED_LINES_MAX = 1000
 LINE_MAX_CHARS = 4096
+ADDRESS_MIN_CHARS = 32
 
 _HEADINGS = re.compile(r"(wallet|account|owner)?[ _-]?(address(es)?|pubkey|public[ _-]?key)?s?")
 _DELIMITER = re.compile("[,;\t]")
@@ -25,15 +26,17 @@ class Given(NamedTuple):
     line: int | None = None
 
 
+class _Columns(NamedTuple):
+    address: int = 0
+    label: int = 1
+    named: int = 0  # By the header.
+
+
 def read(file: io.BufferedReader, name: str) -> Iterator[Given]:
     """The addresses are not checked here. A first line that names its columns is a header."""
     lines = _lines(file, name)
-    leading: list[str] = []
-    delimiter = None
-    for line in lines:  # A list need not have a label on its first line.
-        leading.append(line)
-        if (delimiter := _DELIMITER.search(line)) or len(leading) == SNIFFED_LINES_MAX:
-            break
+    leading = list(islice(lines, SNIFFED_LINES_MAX))  # The first need not have a label.
+    delimiter = _DELIMITER.search("".join(leading))
     rows = csv.reader(
         chain(leading, lines),
         delimiter=delimiter[0] if delimiter else ",",
@@ -43,20 +46,13 @@ def read(file: io.BufferedReader, name: str) -> Iterator[Given]:
     columns, is_empty = None, True
     try:
         for row in rows:
-            cells = [cell.strip() for cell in row]
-            if not any(cells):
+            cells = [*map(str.strip, row), ""]
+            if not any(cells) or cells[0] == "sep=":  # Excel's note of the delimiter.
                 continue
-            if columns is None:
-                columns = _header(cells)
-                if columns:
-                    continue
-            address, label, *more = [*(cells[::-1] if columns == "label first" else cells), ""]
-            if any(more):
-                raise csv.Error(f"{quote(more[0])} is a third column")
-            if is_address(label) and not columns:  # Two to a line, and one would go unwatched.
-                raise csv.Error(f"the label {quote(label)} is an address, and there is no header")
+            if columns is None and (columns := _header(cells)).named:
+                continue
             is_empty = False
-            yield Given(address, label or None, rows.line_num)
+            yield _given(cells, columns, rows.line_num)
     except csv.Error as error:
         fix = "give address[,label], and put quotes around a label that has a comma"
         raise Refused(f"{name}, line {rows.line_num}: {error}; {fix}") from None
@@ -64,12 +60,27 @@ def read(file: io.BufferedReader, name: str) -> Iterator[Given]:
         raise Refused(f"{name} has no address; give one on each line")
 
 
-def _header(cells: list[str]) -> str:
-    first, second, *_ = (*(cell.lower() for cell in cells), "")
-    if first and _HEADINGS.fullmatch(first):
-        return "address first"
-    is_swapped = second and _HEADINGS.fullmatch(second) and not is_address(cells[0])
-    return "label first" if is_swapped else ""
+def _header(cells: list[str]) -> _Columns:
+    """The label is the column of that name, or else the first beside the address."""
+    names = [cell.lower() for cell in cells[:-1]]
+    found = [place for place, name in enumerate(names) if name and _HEADINGS.fullmatch(name)]
+    if not found or any(map(is_address, cells)):
+        return _Columns()
+    if len(found) > 1:
+        raise csv.Error(f"{' and '.join(quote(cells[each]) for each in found)} may be the address")
+    label = names.index("label") if "label" in names else int(found[0] == 0)
+    return _Columns(found[0], label, len(names))
+
+
+def _given(cells: list[str], columns: _Columns, line: int) -> Given:
+    if extra := "".join(cells[max(columns.named, 2) :]):
+        raise csv.Error(f"{quote(extra)} is a column too many")
+    cells += [""] * columns.named
+    address, label = cells[columns.address], cells[columns.label]
+    # With two addresses to a line, one would go unwatched.
+    if not columns.named and len(label) >= ADDRESS_MIN_CHARS and is_address(label):
+        raise csv.Error(f"the label {quote(label)} is an address, and there is no header")
+    return Given(address, label or None, line)
 
 
 def _lines(file: io.BufferedReader, name: str) -> Iterator[str]:
