@@ -29,7 +29,7 @@ class LookUp(BaseTask, frozen=True):
     is_for_proof: bool = True  # Otherwise it can only lead to a warning.
 
     def cost(self) -> Cost:
-        return {"getTokenAccountsByOwner": 2}
+        return {"getTokenAccountsByOwner": 2, "getBlock": 1}
 
     def describe(self) -> dict[str, object]:
         return {"address": self.owner}

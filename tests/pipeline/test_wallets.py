@@ -3,7 +3,7 @@
 import pytest
 
 from reeflog.journal import addresses, status
-from reeflog.journal.proof import histories, suspects
+from reeflog.journal.proof import coverage, histories, suspects
 from reeflog.messages.commands import Unwatch, Watch
 from reeflog.ops import facts, health
 from reeflog.simnet import Bank, address
@@ -88,6 +88,21 @@ def test_the_watermark_waits_for_a_look_up(world, bank, usd):
     world.until(lambda: world.db.fact("finalized_slot") > txs[0].slot + 20)
     assert world.watermark < status.address(world.db, ANN).origin_slot
 
+    assert_settled_on_time(world, txs)
+
+
+def test_a_rollback_makes_a_token_account_owed_from_where_it_began(world, bank, usd):
+    world.submit(Watch([ANN], wallet=True))
+    world.run(20)
+    undone = status.address(world.db, ANN).origin_slot + 1
+    txs = land(world, lambda: bank.open_account(SIDE, ANN, usd))
+    settle(world)
+    assert coverage.floor(world.db, SIDE) > undone
+
+    coverage.void_from(world.db, undone)
+    assert coverage.floor(world.db, SIDE) == undone
+    assert coverage.run_end(world.db, SIDE) == coverage.proven_through(world.db) == undone - 1
+    world.turn()
     assert_settled_on_time(world, txs)
 
 

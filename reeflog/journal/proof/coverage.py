@@ -177,6 +177,14 @@ def void_from(db: Database, first_slot: int) -> None:
         db.run(f"DELETE FROM {table} WHERE first_slot >= ?", first_slot)
         db.run(f"UPDATE {table} SET last_slot = ?1 - 1 WHERE last_slot >= ?1", first_slot)
     db.run("UPDATE histories SET is_paid = 0, owed_slot = NULL WHERE last_slot >= ?", first_slot)
+    db.run(  # In the blocks that take their place, an account may be opened sooner.
+        """UPDATE token_accounts SET origin_slot = max(?1, (
+               SELECT coalesce(wallet_slot, origin_slot) FROM addresses
+               WHERE address = token_accounts.wallet))
+           WHERE origin_slot > ?1""",
+        first_slot,
+    )
+    db.add_to_counter("proofs_voided", 1)
     for subject in db.column("SELECT subject FROM audited WHERE proven_through >= ?", first_slot):
         recount(db, subject)
 

@@ -33,7 +33,6 @@ class Owner:
     due_at: float = float("-inf")
     attempts: Attempts = field(default_factory=Attempts)
     looks: deque[Look] = field(default_factory=lambda: deque(maxlen=LOOKS_KEPT))
-    known_through: int = 0
     in_flight: bool = False
 
 
@@ -47,7 +46,7 @@ class OwnerPlanner(Planner):
         self._cadence = Cadence(context.clock, PLAN_EVERY_S)
         self._owners: dict[str, Owner] = {}
         self._ready: deque[tuple[Owner, LookUp | Inspect]] = deque()
-        self._removals = 0
+        self._losses = 0
 
     def addresses(self) -> list[str]:
         raise NotImplementedError
@@ -60,9 +59,11 @@ class OwnerPlanner(Planner):
         tip = context.endpoints.tip()
         if tip is None or context.db.fact("origin_slot") is None or not self._cadence.fires():
             return
-        if (removals := context.db.counter("addresses_removed")) != self._removals:
-            self._removals = removals
-            self._owners.clear()  # One that was added again has lost what its look-ups found.
+        # A look-up says nothing once its blocks are undone, or its wallet's accounts forgotten.
+        losses = context.db.counter("proofs_voided") + context.db.counter("addresses_removed")
+        if losses != self._losses:
+            self._losses = losses
+            self._owners.clear()
         self._owners = {each: self._owners.get(each) or Owner(each) for each in self.addresses()}
         idle = [each for each in self._owners.values() if not each.in_flight]
         self._ready = deque(
@@ -106,7 +107,7 @@ class WalletPlanner(OwnerPlanner):
 
     def plan(self, owner: Owner, tip: int) -> LookUp | Inspect | None:
         context = self.context
-        self._prove(owner, tip)
+        self._prove(owner)
         if context.clock.now() >= owner.due_at and all(look.tip < tip for look in owner.looks):
             return LookUp(owner.address, tip)
         now_ms = context.clock.wall_ms()
@@ -115,12 +116,9 @@ class WalletPlanner(OwnerPlanner):
             return Inspect(unread, first_kept=first_kept)
         return None
 
-    def _prove(self, owner: Owner, tip: int) -> None:
+    def _prove(self, owner: Owner) -> None:
         db = self.context.db
         known = token_accounts.known_through(db, owner.address)
-        if known < owner.known_through or any(look.tip > tip for look in owner.looks):
-            owner.looks.clear()  # They may be of blocks that were undone.
-        owner.known_through = known
         read = token_accounts.read_through(db, owner.address)
         through = max((look.tip for look in owner.looks if look.answered_at <= read), default=known)
         if through > known:
