@@ -188,7 +188,7 @@ def test_the_list_is_read_and_sent_only_when_it_changes(world, monkeypatch):
     world.run(5)
     assert (set(lists), reads) == ({None}, [])
 
-    world.submit(Watch(OTHER))
+    world.submit(Watch([OTHER]))
     world.run(5)
     assert ({*lists} - {None}, lists[-1], reads) == ({tuple(sorted([PROGRAM, OTHER]))}, None, [1])
     assert world.status()["gaps"] == gaps
@@ -209,13 +209,13 @@ def test_with_no_streamed_address_there_is_no_stream_and_no_gap(make_world, monk
     assert world.engine.streams.subscriptions(False).sources == ()
     assert snapshot.read(world.db).streams == []
 
-    world.submit(Watch(OTHER))
+    world.submit(Watch([OTHER]))
     world.until(lambda: world.log("stream.connected"))
     assert world.status()["gaps"] == 0
 
     world.node.socket_down = True
     world.until(lambda: world.status()["gaps_open"])
-    world.submit(Unwatch(OTHER))
+    world.submit(Unwatch([OTHER]))
     world.until(lambda: not world.status()["gaps_open"])
 
 
