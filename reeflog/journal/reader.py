@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple, Self
 import msgspec
 
 from reeflog.base.errors import Refused
+from reeflog.journal import addresses
 from reeflog.journal.database import Database, Fact, open_to_read, storage_errors
 from reeflog.journal.rows import (
     COLUMNS,
@@ -225,12 +226,12 @@ def hold_on(db: Database, stored: Stored, with_accounts: bool) -> Hold | None:
 
 def require_matchable(db: Database, wanted: Filter) -> None:
     """A filter by an address that no event can match would spend a cursor and deliver nothing."""
-    sql = """SELECT 1 FROM events WHERE instr(addresses, '"' || ? || '"') LIMIT 1"""
+    sql = "SELECT 1 FROM mentions WHERE address = ? LIMIT 1"
     with storage_errors(db.path):
-        watched = list(db.watched())
         for address in wanted.address:
-            if address not in watched and not db.value(sql, address):
-                near = difflib.get_close_matches(address, watched, n=1)
+            if not db.watches(address) and not db.value(sql, address):
+                some = addresses.oldest(db, wallet=False) + addresses.oldest(db, wallet=True)
+                near = difflib.get_close_matches(address, some, n=1)
                 fix = f"did you mean {near[0]}?" if near else "see `reeflog address list`"
                 raise Refused(
                     f"cannot filter by address {address}: {db.path} does not watch it and has no "

@@ -205,9 +205,9 @@ def test_an_address_must_be_watched_or_have_events(journal, cursor):
     ran = run("tail", "--db", journal.path, "--cursor", cursor, "--address", f"{program[:-1]}9")
     assert (ran.code, cursor.exists()) == (1, False)
     assert f"did you mean {program}?" in ran.err
-    journal.commit(Watch(other))
+    journal.commit(Watch([other]))
     journal.hear(msgspec.structs.replace(notified("a", 101), addresses=(other,)))
-    journal.commit(Unwatch(other))
+    journal.commit(Unwatch([other]))
     assert seqs(run("tail", "--db", journal.path, "--address", other)) == [1]
 
 

@@ -59,7 +59,7 @@ def load_targets(path: str, db: Database) -> list[Target]:
     return read_targets(path, db.fact("program"), db)
 
 
-def read_targets(path: str, program: str, db: Database | None = None) -> list[Target]:
+def read_targets(path: str, program: str | None, db: Database | None = None) -> list[Target]:
     """Without a journal, no target has a cursor to be checked against."""
     where = f"webhook config {path}"
     tables = to_struct(read_json(path, "webhook config"), _File, where, ["targets"]).targets

@@ -107,7 +107,7 @@ def test_it_can_hold_for_envelopes_and_sends_an_event_that_will_never_have_one(d
     ],
 )
 def test_filters_are_those_of_tail(desk, hook, wanted, flags, seqs):
-    desk.commit(Watch(OTHER))
+    desk.commit(Watch([OTHER]))
     desk.configure(hook.target(filter=wanted))
     desk.hear(
         notified("s1", ORIGIN, ["Program log: swap 1"]),
