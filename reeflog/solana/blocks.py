@@ -54,7 +54,9 @@ def shows(rpc: Rpc, checkpoint: Checkpoint, tip: int) -> bool | None:
             return None
         raise rpc.error("getBlock", Reason.NO_BLOCK, f"it gives neither block {slot} nor the next")
     _, found = later
-    return None if found.parent_slot > slot else found.previous_blockhash == checkpoint.blockhash
+    if found.parent_slot > slot:
+        return None
+    return (found.parent_slot, found.previous_blockhash) == (slot, checkpoint.blockhash)
 
 
 def contents(rpc: Rpc, slot: int) -> Contents | None:

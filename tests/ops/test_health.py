@@ -10,7 +10,7 @@ from reeflog.journal.locks import daemon_lock
 from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Backlog, Oldest
 from reeflog.journal.snapshot import read as read_snapshot
-from reeflog.messages import results
+from reeflog.messages import audit
 from reeflog.messages.commands import Note
 from reeflog.messages.hydrate import Fetched, GiveUp, Miss
 from reeflog.messages.ingest import StreamsDown, StreamState
@@ -189,7 +189,7 @@ def test_a_gap_that_no_endpoint_keeps_is_a_cause_and_is_owed(journal):
     journal.settle(notified("s", ORIGIN + 9))
     journal.commit(Probed(200, "genesis"), StreamsDown("restart", None))
     assert "gap_unreachable" not in causes(journal)
-    journal.commit(results.Unreachable(RAYDIUM, 110, 150, "first available block: 151"))
+    journal.commit(audit.Unreachable(RAYDIUM, 110, 150, "first available block: 151"))
     assert "block: 151" in causes(journal)["gap_unreachable"]["what"]
     look = gather(journal.db, NOW)
     assert (look.window, look.owed) == (Span(ORIGIN, 200), [Span(110, 200)])
