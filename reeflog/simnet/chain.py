@@ -188,7 +188,7 @@ class Chain:
 
     def blockhash(self, slot: int) -> str:
         """The hash of the block in a slot. Only a roll-back below the slot changes it."""
-        return keys.address(f"block {self._label(slot)}")
+        return keys.address(f"block {self._label(slot)}") if slot else self.genesis_hash
 
     def block_height(self, slot: int) -> int:
         """How many blocks lie below a slot."""
@@ -255,7 +255,7 @@ class Chain:
         return f"{self.seed} {self.genesis_hash} {era} {slot}"
 
     def _fillers(self, slot: int) -> list[Tx]:
-        if self._empty_blocks:
+        if self._empty_blocks or slot == 0:
             return []
         # The signature ends in its slot, which lets `find` know it without a record.
         prefix = keys.digest(f"filler {self._label(slot)}", keys.SIGNATURE_BYTES - 8)

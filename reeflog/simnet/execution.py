@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from reeflog.base.errors import Refused
 from reeflog.simnet import keys
 from reeflog.simnet.accounts import Account, Accounts, Writes
-from reeflog.simnet.tx import FEE_LAMPORTS, Content, Json, status, token_balance
+from reeflog.simnet.tx import BASE_COST_UNITS, FEE_LAMPORTS, Content, Json, status, token_balance
 
 KEYS_MAX = 256
 UNITS_A_CALL = 3000
@@ -113,6 +113,7 @@ class Message:
             "rewards": [],
             "loadedAddresses": {"writable": [], "readonly": []},
             "computeUnitsConsumed": len(run.calls) * UNITS_A_CALL,
+            "costUnits": BASE_COST_UNITS + len(run.calls) * UNITS_A_CALL,
         }
         cosigned = tuple(keys.signature(f"{self.signature} {each}") for each in signers[1:])
         content = Content.of(self._compiled, meta, 0, cosigned)

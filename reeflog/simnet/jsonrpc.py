@@ -10,7 +10,6 @@ from reeflog.simnet.tx import Json
 T = TypeVar("T")
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
-Commitment = Literal["processed", "confirmed", "finalized"]
 
 _MESSAGES = {
     429: "Too many requests for a specific RPC call",
@@ -36,7 +35,8 @@ _MESSAGES = {
 class Call(msgspec.Struct):
     method: str
     params: list[Any] | None = None
-    id: int | str | None = None
+    id: int | str | msgspec.UnsetType | None = msgspec.UNSET  # A call without one gets no reply.
+    jsonrpc: str | None = None
 
 
 class _Slice(msgspec.Struct):
@@ -47,10 +47,10 @@ class _Slice(msgspec.Struct):
 class Config(msgspec.Struct, rename="camel"):
     """The options of every method. Like a real node, each ignores those that are not its own."""
 
-    commitment: Commitment | None = None
+    commitment: str | None = None  # An unknown one counts as none.
     min_context_slot: Count | None = None
     encoding: str | None = None
-    max_supported_transaction_version: Count | None = None
+    max_supported_transaction_version: Annotated[int, msgspec.Meta(ge=0, le=255)] | None = None
     limit: Count | None = None
     before: str | None = None
     until: str | None = None
@@ -63,14 +63,14 @@ class Config(msgspec.Struct, rename="camel"):
 class CallError(Exception):
     """Becomes the `error` of a reply."""
 
-    def __init__(self, code: int, message: str | None = None, data: Json | None = None) -> None:
+    def __init__(self, code: int, message: str | None = None, data: Any = None) -> None:
         self.error: Json = {"code": code, "message": message or _MESSAGES.get(code, "Error")}
         if code == -32005:
             data = {"numSlotsBehind": None}
         if data:
             self.error["data"] = data
 
-    def reply(self, call_id: int | str | None = None) -> Json:
+    def reply(self, call_id: Any = None) -> Json:
         return {"jsonrpc": "2.0", "error": self.error, "id": call_id}
 
 
@@ -81,10 +81,22 @@ def success(call: Call, result: Any) -> Json:
 def read_request(body: bytes | str, shape: Any) -> Any:
     try:
         return msgspec.json.decode(body, type=shape)
-    except msgspec.ValidationError:
-        raise CallError(-32600) from None
+    except msgspec.ValidationError as error:
+        in_batch = "at `$[" in str(error)
+        raise CallError(-32700 if in_batch else -32600) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise CallError(-32700) from None
+
+
+def require_params(call: Call, least: int, most: int) -> None:
+    given = call.params or []
+    if len(given) < least:
+        raise CallError(-32602, f"`params` should have at least {least} argument(s)")
+    if given and not most:
+        raise CallError(-32602, "Invalid parameters: No parameters were expected", repr(given))
+    if len(given) > most:
+        expected = f"Expected from {least} to {most} parameters."
+        raise CallError(-32602, f"Invalid parameters: {expected}", f'"Got: {len(given)}"')
 
 
 def param(call: Call, position: int, shape: type[T], default: Any = None) -> T:
@@ -99,5 +111,6 @@ def param(call: Call, position: int, shape: type[T], default: Any = None) -> T:
 
 def require_key(text: str, size: int) -> str:
     if not keys.decode(text, size):
-        raise CallError(-32602, "Invalid param: WrongSize")
+        cause = "WrongSize" if set(text.encode()) <= set(keys.BASE58_DIGITS) else "Invalid"
+        raise CallError(-32602, f"Invalid param: {cause}")
     return text

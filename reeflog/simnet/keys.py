@@ -9,7 +9,8 @@ from reeflog.base.errors import Refused
 ADDRESS_BYTES = 32
 SIGNATURE_BYTES = 64
 
-_DIGIT_OF_BYTE = (b"123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz" * 5)[:256]
+BASE58_DIGITS = b"123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
+_DIGIT_OF_BYTE = (BASE58_DIGITS * 5)[:256]
 
 
 def base58(data: bytes) -> str:

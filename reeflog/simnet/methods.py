@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -36,7 +36,10 @@ def _encoded(view: View, tx: Tx, config: Config, **fields: Any) -> msgspec.Raw:
             "Please try the request again with the following configuration parameter: "
             f'"maxSupportedTransactionVersion": {version}',
         )
-    return msgspec.Raw(tx.encode(versioned=asked is not None, **fields))
+    encoded = tx.encode(versioned=asked is not None, **fields)
+    if config.rewards is False:
+        encoded = encoded.replace(b'"rewards":[]', b'"rewards":null', 1)
+    return msgspec.Raw(encoded)
 
 
 def _require_encoding(config: Config, served: str) -> None:
@@ -127,9 +130,12 @@ def get_signature_statuses(view: View, call: Call) -> Json:
     signatures = _keys(call, STATUSES_MAX)
     config = param(call, 1, Config, {})
     oldest = 0 if config.search_transaction_history else view.finalized - STATUS_CACHE_SLOTS
+    tip = view.confirmed
+    if not view.faults.old_dialect:
+        tip = view.reached(view.finalized if config.commitment == "finalized" else tip, config)
 
     def status_of(signature: str) -> Json | None:
-        tx = view.find(signature, view.confirmed)
+        tx = view.find(signature, tip)
         if tx is None or slot_of(tx) < oldest or view.faults.archive_down:
             return None
         level = view.level(tx)
@@ -141,7 +147,7 @@ def get_signature_statuses(view: View, call: Call) -> Json:
             "confirmationStatus": level,
         }
 
-    return {"context": {"slot": view.confirmed}, "value": [status_of(each) for each in signatures]}
+    return view.in_context(tip, [status_of(each) for each in signatures])
 
 
 def get_transaction(view: View, call: Call) -> msgspec.Raw | None:
@@ -176,7 +182,7 @@ def get_block(view: View, call: Call) -> Json | None:
     parent = chain.parent(slot)
     block: Json = {
         "blockhash": chain.blockhash(slot),
-        "previousBlockhash": chain.blockhash(parent) if slot else keys.SYSTEM_PROGRAM,
+        "previousBlockhash": chain.blockhash(parent),
         "parentSlot": parent,
         "blockTime": block_time(slot),
         "blockHeight": chain.block_height(slot),
@@ -192,7 +198,8 @@ def get_block(view: View, call: Call) -> Json | None:
 
 def get_block_time(view: View, call: Call) -> int:
     slot = _slot(call, 0)
-    _require_block(view, slot, view.confirmed)
+    if slot:  # The genesis has slot 0's time, however much is pruned.
+        _require_block(view, slot, view.confirmed)
     return block_time(slot)
 
 
@@ -214,7 +221,8 @@ def get_blocks(view: View, call: Call) -> list[int] | None:
     first = _slot(call, 0)
     # The last slot may be left out, and the options then take its place.
     open_ended = any(isinstance(each, dict) for each in (call.params or [])[1:2])
-    tip = view.history_tip(param(call, 1 if open_ended else 2, Config, {}))
+    config = param(call, 1 if open_ended else 2, Config, {})
+    tip = view.reached(view.history_tip(config), config)
     last = first + BLOCKS_SPAN_MAX
     last = min(tip, last if open_ended else _slot(call, 1, last))
     if last - first > BLOCKS_SPAN_MAX:
@@ -234,7 +242,7 @@ def get_multiple_accounts(view: View, call: Call) -> Json:
         account = view.chain.accounts.get(require_key(address, keys.ADDRESS_BYTES), tip)
         return _described(account, config) if account else None
 
-    return {"context": {"slot": tip}, "value": [describe(each) for each in addresses]}
+    return view.in_context(tip, [describe(each) for each in addresses])
 
 
 def get_token_accounts_by_owner(view: View, call: Call) -> Json:
@@ -258,7 +266,7 @@ def get_token_accounts_by_owner(view: View, call: Call) -> Json:
         for address, account in accounts.owned_by(owner, tip).items()
         if account.holding and key in (account.owner, account.holding.mint.address)
     ]
-    return {"context": {"slot": tip}, "value": rows}
+    return view.in_context(tip, rows)
 
 
 def _described(account: Account, config: Config) -> Json:
@@ -275,22 +283,34 @@ def _described(account: Account, config: Config) -> Json:
 
 
 def get_version(view: View, call: Call) -> Json:
-    return {"solana-core": "3.1.0" if view.faults.old_dialect else "4.4.0", "feature-set": 0}
+    return {"solana-core": view.version, "feature-set": 0}
 
 
-METHODS: dict[str, Callable[[View, Call], Any]] = {
-    "getBlock": get_block,
-    "getBlockTime": get_block_time,
-    "getBlocks": get_blocks,
-    "getFirstAvailableBlock": lambda view, _: view.faults.first_available_slot,
-    "getGenesisHash": lambda view, _: view.chain.genesis_hash,
-    "getHealth": lambda *_: "ok",
-    "getMultipleAccounts": get_multiple_accounts,
-    "getSignatureStatuses": get_signature_statuses,
-    "getSignaturesForAddress": get_signatures_for_address,
-    "getSlot": get_slot,
-    "getTokenAccountsByOwner": get_token_accounts_by_owner,
-    "getTransaction": get_transaction,
-    "getVersion": get_version,
-    "minimumLedgerSlot": lambda view, _: _oldest_local(view),
+def minimum_ledger_slot(view: View, call: Call) -> int:
+    # A pruned ledger begins one block early. That block is not served, for want of its parent.
+    first = min(view.faults.first_available_slot, view.chain.slot + 1)
+    return max(view.faults.local_from_slot, view.chain.parent(first))
+
+
+class Method(NamedTuple):
+    answer: Callable[[View, Call], Any]
+    params_min: int = 0
+    params_max: int = 0
+
+
+METHODS = {
+    "getBlock": Method(get_block, 1, 2),
+    "getBlockTime": Method(get_block_time, 1, 1),
+    "getBlocks": Method(get_blocks, 1, 3),
+    "getFirstAvailableBlock": Method(lambda view, _: view.faults.first_available_slot),
+    "getGenesisHash": Method(lambda view, _: view.chain.genesis_hash),
+    "getHealth": Method(lambda *_: "ok"),
+    "getMultipleAccounts": Method(get_multiple_accounts, 1, 2),
+    "getSignatureStatuses": Method(get_signature_statuses, 1, 2),
+    "getSignaturesForAddress": Method(get_signatures_for_address, 1, 2),
+    "getSlot": Method(get_slot, 0, 1),
+    "getTokenAccountsByOwner": Method(get_token_accounts_by_owner, 2, 3),
+    "getTransaction": Method(get_transaction, 1, 2),
+    "getVersion": Method(get_version),
+    "minimumLedgerSlot": Method(minimum_ledger_slot),
 }

@@ -11,7 +11,7 @@ import msgspec
 from reeflog.base.errors import Refused
 from reeflog.simnet.chain import Chain
 from reeflog.simnet.faults import Faults
-from reeflog.simnet.jsonrpc import Call, CallError, param, read_request, success
+from reeflog.simnet.jsonrpc import Call, CallError, param, read_request, require_params, success
 from reeflog.simnet.keys import NULL_SIGNATURE
 from reeflog.simnet.methods import METHODS
 from reeflog.simnet.mishaps import Action, Mishap, spoil
@@ -102,8 +102,6 @@ class Node:
         calls = request if isinstance(request, list) else [request]
         wanted = Counter(call.method for call in calls)
         self.calls += wanted
-        if not calls:
-            raise CallError(-32600)
         if is_batch and faults.no_batches:
             raise CallError(-32600, "Batch requests are not supported")
         if refusal := next(filter(None, map(self._too_wide, calls)), None):
@@ -113,7 +111,8 @@ class Node:
 
         actions = self._choose_actions(calls)
         replies = [self._reply(call, action) for call, action in zip(calls, actions, strict=True)]
-        body = _encode(replies if is_batch else replies[0])
+        replies = [reply for reply in replies if reply["id"] is not msgspec.UNSET]
+        body = _encode(replies if is_batch else replies[0]) if replies else b""
         for action in actions:
             match action:
                 case "hang" | "drip":
@@ -176,6 +175,9 @@ class Node:
         return actions
 
     def _reply(self, call: Call, action: Action) -> Json:
+        if call.jsonrpc != "2.0":
+            refusal = CallError(-32600, "Unsupported JSON-RPC protocol version")
+            return {"error": refusal.error, "id": call.id}
         if action == 429 and self.faults.limit_as_skipped:
             return CallError(-32007, "15/second request limit reached").reply(call.id)
         if isinstance(action, int):
@@ -191,10 +193,12 @@ class Node:
     def _answer(self, call: Call) -> Any:
         if call.method not in METHODS:
             raise CallError(-32601)
+        method = METHODS[call.method]
+        require_params(call, method.params_min, method.params_max)
         if call.method == "getTransaction":
             self.fetched[param(call, 0, str)] += 1
         faults = self.faults
         lag_slots = faults.lag_slots if self._call_luck.random() < faults.lag_rate else 0
         chain = self.impostor or self.chain
         with chain.lock:
-            return METHODS[call.method](View(chain, faults, lag_slots), call)
+            return method.answer(View(chain, faults, lag_slots), call)

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from websockets.asyncio.server import ServerConnection
@@ -12,8 +12,8 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
 from websockets.protocol import State
 
-from reeflog.simnet.jsonrpc import Call, CallError, param, read_request, require_key, success
-from reeflog.simnet.keys import ADDRESS_BYTES
+from reeflog.simnet.jsonrpc import Call, CallError, param, read_request, success
+from reeflog.simnet.keys import ADDRESS_BYTES, decode
 from reeflog.simnet.node import Node
 from reeflog.simnet.tx import Json, Tx
 
@@ -22,7 +22,7 @@ BACKLOG_MAX_BYTES = 256 * 2**20
 
 
 class _Filter(msgspec.Struct):
-    mentions: Annotated[list[str], msgspec.Meta(min_length=1, max_length=1)]
+    mentions: list[str]
 
 
 class _Subscription(NamedTuple):
@@ -85,7 +85,7 @@ class PubSub:
 
     def _handle(self, socket: ServerConnection, message: str | bytes) -> bool:
         """Answer a request, and say whether the socket stays open."""
-        call = Call("")
+        call = Call("", id=None)
         try:
             call = read_request(message, Call)
             with self._node.chain.lock:
@@ -98,8 +98,12 @@ class PubSub:
     def _answer(self, socket: ServerConnection, call: Call) -> int | bool:
         match call.method:
             case "logsSubscribe":
-                [address] = param(call, 0, _Filter).mentions
-                return self._subscribe(socket, require_key(address, ADDRESS_BYTES))
+                mentions = param(call, 0, _Filter).mentions
+                if len(mentions) != 1:
+                    raise CallError(-32602, "Invalid Request: Only 1 address supported")
+                if not decode(mentions[0], ADDRESS_BYTES):
+                    raise CallError(-32602, "Invalid Request: Invalid mentions provided")
+                return self._subscribe(socket, mentions[0])
             case "slotSubscribe":
                 return self._subscribe(socket, None)
             case "logsUnsubscribe" | "slotUnsubscribe":
@@ -116,8 +120,10 @@ class PubSub:
             raise CallError(-32603, refusal)
         if address in self._node.faults.refused_addresses:
             raise CallError(-32602, f"Invalid params: subscribing to {address} is not allowed")
-        number = next(self._ids)
-        self._subscriptions[number] = _Subscription(socket, address)
+        wanted = _Subscription(socket, address)
+        held = (number for number, each in self._subscriptions.items() if each == wanted)
+        number = next(held, None) or next(self._ids)  # Asking twice makes one subscription.
+        self._subscriptions[number] = wanted
         return number
 
     def _forget(self, socket: ServerConnection) -> None:

@@ -23,7 +23,16 @@ from reeflog.simnet.keys import (
     digest,
 )
 from reeflog.simnet.tokens import Mint
-from reeflog.simnet.tx import FEE_LAMPORTS, Content, Json, Tx, Version, status, token_balance
+from reeflog.simnet.tx import (
+    BASE_COST_UNITS,
+    FEE_LAMPORTS,
+    Content,
+    Json,
+    Tx,
+    Version,
+    status,
+    token_balance,
+)
 
 WALLETS = 64
 DECIMALS = 6
@@ -123,6 +132,7 @@ class Traffic:
             "rewards": [],
             "loadedAddresses": loaded,
             "computeUnitsConsumed": _units(1) if executed else 0,
+            "costUnits": BASE_COST_UNITS + (_units(1) if executed else 0),
         }
         return Tx(base58(draw.randbytes(SIGNATURE_BYTES)), Content.of(message, meta, version))
 

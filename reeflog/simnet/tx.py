@@ -10,6 +10,7 @@ from reeflog.simnet.tokens import Mint
 if TYPE_CHECKING:
     from reeflog.simnet.accounts import Script
 
+BASE_COST_UNITS = 1500  # For signatures and locks, whatever the programs consume.
 FEE_LAMPORTS = 5000  # For each signature.
 
 Json = dict[str, Any]

@@ -29,8 +29,15 @@ class View:
         lag_slots = self.faults.index_lag_slots
         return self.finalized - lag_slots if lag_slots else self.confirmed
 
+    @property
+    def version(self) -> str:
+        return "3.1.0" if self.faults.old_dialect else "4.4.0"
+
+    def in_context(self, slot: int, value: list[Json] | list[Json | None]) -> Json:
+        return {"context": {"apiVersion": self.version, "slot": slot}, "value": value}
+
     def tip(self, config: Config) -> int:
-        return self.finalized if config.commitment in (None, "finalized") else self.confirmed
+        return self.confirmed if config.commitment in ("processed", "confirmed") else self.finalized
 
     def history_tip(self, config: Config) -> int:
         if config.commitment == "processed":

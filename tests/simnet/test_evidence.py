@@ -73,7 +73,7 @@ def test_an_archive_tier_serves_all_but_the_rows_of_reserved_keys(node, chain, t
     assert result(node, "getBlock", 1001, WHOLE)
     assert code(node, "getBlock", skipped) == -32009
     node.faults.first_available_slot = 1004
-    assert result(node, "minimumLedgerSlot") == 1004
+    assert result(node, "minimumLedgerSlot") == 1003
 
 
 def test_an_impostor_answers_until_it_is_unset(node, txs):

@@ -187,7 +187,7 @@ def test_a_span_of_blocks_is_limited(chain, node):
 
 
 def test_a_bad_request_is_refused(node):
-    for body, expected in [(b"{", -32700), (b"[]", -32600), (b"7", -32600)]:
+    for body, expected in [(b"{", -32700), (b"{}", -32600), (b"7", -32600)]:
         assert json.loads(node.handle(body).body)["error"]["code"] == expected
     assert node.handle(b" " * 51_201).status == 413
 
