@@ -1,6 +1,7 @@
 """Another chain at the same URL."""
 
-from tests.conformance.bank import SOL
+from tests.conformance.bank import SOL, Bank
+from tests.conformance.judge import Judge
 
 
 def test_a_reset_validator_on_the_same_port_is_refused(deploy, validator, bank, judge):
@@ -24,6 +25,11 @@ def test_a_reset_validator_on_the_same_port_is_refused(deploy, validator, bank, 
         assert deployment.start(wait=False).daemon.wait(60) == 1
         deployment.daemon = None
         assert "another cluster" in deployment.stderr()
+
+        new_bank = Bank(validator)
+        renewed = deploy(validator, new_bank.shop).start()
+        new_bank.land(*new_bank.traffic(50))
+        assert Judge(validator, new_bank.opened_slot).check(renewed, new_bank.shop)
 
     judge.check_events(deployment, truth)
     judge.check_settled(deployment, truth)

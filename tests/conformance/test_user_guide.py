@@ -41,3 +41,8 @@ def test_the_guide_leads_to_a_first_event(installed, tmp_path):
         assert json.loads(watching.stdout.readline())["signature"] == signature
         settled = json.load(run(read).stdout)
         assert (settled["signature"], settled["seal"]) == (signature, "finalized")
+
+        [address] = settled["addresses"]
+        assert run(f"reeflog init --db all.db --program {address} --since-slot 0").wait() == 0
+        run(f"reeflog start --db all.db --rpc {installed.rpc}")
+        assert json.load(run(read.replace("local.db", "all.db")).stdout)["signature"] == signature
