@@ -42,6 +42,7 @@ class Event(_Row, frozen=True):
     late: bool = False
     # With `idl=` or `decoder=` only.
     decoded: Any = None
+    block_time: int | None = None  # Unix seconds; known once it is settled.
 
 
 class Retraction(_Row, frozen=True):

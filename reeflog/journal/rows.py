@@ -28,6 +28,7 @@ class Stored(msgspec.Struct, gc=False):
     replaces: int | None
     position: int | None
     late: int
+    block_time: int | None
     payload_state: str
     account_state: str
     logs_truncated: int
@@ -45,6 +46,7 @@ class _Event(msgspec.Struct, kw_only=True, gc=False):
     account_state: str | UnsetType | None = UNSET
     accounts: Raw | UnsetType = UNSET
     addresses: Raw
+    block_time: int | None
     err: str | None
     first_seen: int
     late: bool | UnsetType = UNSET
@@ -63,6 +65,7 @@ class _Event(msgspec.Struct, kw_only=True, gc=False):
 def event_json(stored: Stored, *, content: bool, logs: bool, settled: bool) -> bytes:
     event = _Event(
         addresses=Raw(stored.addresses),
+        block_time=stored.block_time,
         err=stored.err,
         first_seen=stored.first_seen,
         replaces=stored.replaces,

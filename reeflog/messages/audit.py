@@ -21,6 +21,7 @@ class Entry(Record, frozen=True):
     slot: int
     err: str | None
     tx_index: int | None
+    block_time: int | None = None
 
 
 class Walk(BaseTask, frozen=True):

@@ -36,6 +36,7 @@ class TxRecord(Record, frozen=True):
     envelope: bytes | None = None
     tx_index: int | None = None
     owners: tuple[str, ...] = ()  # The wallets in `addresses` that are not among its keys.
+    block_time: int | None = None
 
     def matches(self, slot: int, err: str | None) -> bool:
         no_metadata = self.whole and self.envelope is None

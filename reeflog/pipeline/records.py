@@ -36,6 +36,7 @@ def of_transaction(transaction: Transaction, watched: Watchlist | Collection[str
         envelope=None if envelope is None else pack(envelope),
         tx_index=transaction.transaction_index,
         owners=tuple(sorted(owners)),
+        block_time=transaction.block_time,
     )
 
 

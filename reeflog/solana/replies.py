@@ -4,7 +4,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from reeflog.solana.transaction import Slot, Transaction, check_err
+from reeflog.solana.transaction import BlockTime, Slot, Transaction, check_err
 
 TRUNCATION_MARK = "Log truncated"  # The runtime's line where it began to drop logs.
 
@@ -29,6 +29,7 @@ class SignatureInfo(_Reply, frozen=True):
     slot: Slot
     err: Any
     transaction_index: Slot | None = None
+    block_time: BlockTime | None = None
 
     def __post_init__(self) -> None:
         check_err(self.err)
@@ -60,7 +61,7 @@ class BlockHeader(_Reply, frozen=True, kw_only=True):
     previous_blockhash: str
     parent_slot: Slot
     block_height: Slot | None = None
-    block_time: int | None = None
+    block_time: BlockTime | None = None
 
 
 class BlockSignatures(BlockHeader, frozen=True):
@@ -70,7 +71,7 @@ class BlockSignatures(BlockHeader, frozen=True):
 
 class Block(_Reply, frozen=True):
     transactions: list[Transaction]
-    block_time: int | None = None
+    block_time: BlockTime | None = None
 
 
 class Account(_Reply, frozen=True):

@@ -10,6 +10,7 @@ import msgspec
 
 # A slot is a u64 on the wire. The bound leaves room to add to one inside SQLite's signed integer.
 Slot = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+BlockTime = Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)]
 Unsigned = Annotated[int, msgspec.Meta(ge=0)]
 
 ERR_DEPTH_MAX = 64  # The runtime's deepest error has three levels.
@@ -110,7 +111,7 @@ class Transaction(_Part):
     transaction: Signed
     meta: Meta | None = None
     slot: Slot = 0  # The items of a block have none of their own.
-    block_time: int | None = None
+    block_time: BlockTime | None = None
     transaction_index: Slot | None = None
     version: int | str | None = "legacy"  # A node that states no version serves no other.
 

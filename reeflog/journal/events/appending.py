@@ -38,8 +38,8 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
     db.executemany(
         """INSERT INTO events (
                seq, signature, slot, err, source, addresses, first_seen, seal, replaces, tx_index,
-               listed_rank, payload_state, account_state, logs_truncated, logs
-           ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+               listed_rank, payload_state, account_state, logs_truncated, logs, block_time
+           ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
         [
             (
                 seq,
@@ -57,6 +57,7 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
                 account_state(record) if record.whole else "owed",
                 record.logs_truncated,
                 record.logs,
+                record.block_time,
             )
             for seq, event in enumerate(events, first)
         ],

@@ -10,8 +10,9 @@ from contextlib import closing
 from typing import Literal, NamedTuple
 
 from reeflog.journal.database import Database
+from reeflog.messages import audit
 
-LAST_SLOT = 2**63 - 2
+LAST_SLOT = audit.LAST_SLOT
 ALL = "*"
 LAGGARDS_READ = 16
 

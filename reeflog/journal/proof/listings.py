@@ -100,10 +100,11 @@ def ranked(entries: list[Entry]) -> Iterator[tuple[int, Entry]]:
 
 def _seal(change: Change, address: str, agreed: list[tuple[Held, Entry, int]]) -> None:
     change.db.executemany(
-        """UPDATE events SET seal = ?, tx_index = ?, listed_rank = ?
+        """UPDATE events SET seal = ?, tx_index = ?, listed_rank = ?,
+               block_time = coalesce(?, block_time)
            WHERE seq = ? AND position IS NULL""",
         [
-            (appending.final_seal(held.err), entry.tx_index, rank, held.seq)
+            (appending.final_seal(held.err), entry.tx_index, rank, entry.block_time, held.seq)
             for held, entry, rank in agreed
         ],
     )

@@ -18,8 +18,9 @@ def add(change: Change, entry: Entry, rank: int, address: str, source: str) -> b
     key = (entry.slot, entry.signature)
     known = db.value("SELECT addresses FROM waiting WHERE slot = ? AND signature = ?", *key)
     db.run(
-        """INSERT INTO waiting (slot, signature, err, source, addresses, tx_index, listed_rank)
-           VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+        """INSERT INTO waiting
+               (slot, signature, err, source, addresses, tx_index, listed_rank, block_time)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
                err = excluded.err, addresses = excluded.addresses, tx_index = excluded.tx_index,
                listed_rank = excluded.listed_rank""",
         *key,
@@ -28,6 +29,7 @@ def add(change: Change, entry: Entry, rank: int, address: str, source: str) -> b
         json.dumps(sorted({*json.loads(known or "[]"), address})),
         entry.tx_index,
         rank,
+        entry.block_time,
     )
     return known is None
 
@@ -49,15 +51,22 @@ def is_contested(db: Database, slot: int, signature: str) -> bool:
 def find(db: Database, slot: int, signature: str) -> TxRecord | None:
     """What the listing said, as a record without a payload."""
     row = db.row(
-        "SELECT err, addresses, tx_index FROM waiting WHERE slot = ? AND signature = ?",
+        "SELECT err, addresses, tx_index, block_time FROM waiting WHERE slot = ? AND signature = ?",
         slot,
         signature,
     )
     if row is None:
         return None
-    err, addresses, tx_index = row
+    err, addresses, tx_index, block_time = row
     return TxRecord(
-        signature, slot, err, tuple(json.loads(addresses)), None, False, tx_index=tx_index
+        signature,
+        slot,
+        err,
+        tuple(json.loads(addresses)),
+        None,
+        False,
+        tx_index=tx_index,
+        block_time=block_time,
     )
 
 
@@ -70,7 +79,12 @@ def admit(change: Change, listed: TxRecord, payload: TxRecord | None = None) -> 
     if payload:
         index = payload.tx_index if listed.tx_index is None else listed.tx_index
         record = replace(
-            payload, err=listed.err, addresses=listed.addresses, owners=(), tx_index=index
+            payload,
+            err=listed.err,
+            addresses=listed.addresses,
+            owners=(),
+            tx_index=index,
+            block_time=listed.block_time or payload.block_time,
         )
     change.tally[f"{source}_new"] += 1
     return appending.append(

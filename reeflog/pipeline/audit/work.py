@@ -84,7 +84,7 @@ def _read(rpc: Rpc, walk: Walk, page: list[SignatureInfo]) -> Outcome:
         raise rpc.error(_LIST, Reason.BAD_REPLY, "the page does not continue from its anchor")
     rows = [*walk.partial]
     rows += (
-        Entry(row.signature, row.slot, err_text(row.err), row.transaction_index)
+        Entry(row.signature, row.slot, err_text(row.err), row.transaction_index, row.block_time)
         for row in page
         if walk.floor <= row.slot <= walk.top
     )
