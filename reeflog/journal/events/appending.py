@@ -35,6 +35,7 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
     for place, event in enumerate(events):
         if event.replaces and not event.record.whole:  # One signature signs one message.
             named[place] = mentions.of_event(db, event.replaces)
+    names = list(map(mentions.names, named))
     db.executemany(
         """INSERT INTO events (
                seq, signature, slot, err, source, addresses, first_seen, seal, replaces, tx_index,
@@ -47,7 +48,7 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
                 record.slot,
                 record.err,
                 event.source,
-                mentions.names(named[seq - first]),
+                names[seq - first],
                 change.now_ms,
                 event.seal,
                 event.replaces,
@@ -62,14 +63,7 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
             for seq, event in enumerate(events, first)
         ],
     )
-    db.executemany(
-        "INSERT INTO mentions VALUES (?, ?, ?, ?)",
-        [
-            (address, event.record.slot, seq, via)
-            for seq, event in enumerate(events, first)
-            for address, via in named[seq - first]
-        ],
-    )
+    mentions.insert(db, first, named)
     if envelopes := [
         (seq, new.record.envelope) for seq, new in enumerate(events, first) if new.record.envelope
     ]:

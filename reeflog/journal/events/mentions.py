@@ -6,6 +6,7 @@ Sockets and listings speak of keys, which may be a wallet's token accounts. Rows
 import json
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 from reeflog.journal.database import Database
@@ -57,6 +58,18 @@ def names(mentions: Mentions, stored: str = "[]") -> str:
     """The value of `events.addresses`."""
     addresses = {*json.loads(stored), *(each.address for each in mentions)}
     return json.dumps(sorted(addresses), separators=(",", ":"))
+
+
+def insert(db: Database, first_seq: int, named: Sequence[Mentions]) -> None:
+    """For new events. Neighbours mostly name the same addresses, and share a statement."""
+    rows: list[tuple[str, str, int, int]] = []
+    for same, run in groupby(named):
+        end = first_seq + len(list(run))
+        rows += ((address, via, first_seq, end) for address, via in same)
+        first_seq = end
+    db.executemany(
+        "INSERT INTO mentions SELECT ?, slot, seq, ? FROM events WHERE seq >= ? AND seq < ?", rows
+    )
 
 
 def add(db: Database, held: Held, more: Mentions) -> Held:
