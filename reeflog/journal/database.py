@@ -48,6 +48,7 @@ Fact = Literal[
     "event_log",
     "backed_up_at",
     "accepted_through_seq",
+    "mended_through_slot",
 ]
 
 

@@ -9,7 +9,15 @@ from reeflog.journal import addresses, retention, retries
 from reeflog.journal.change import Change, Listener
 from reeflog.journal.database import open_to_write, storage_errors
 from reeflog.journal.events import notifications, payloads, recent
-from reeflog.journal.proof import checkpoints, gaps, listings, settling, token_accounts, verdicts
+from reeflog.journal.proof import (
+    checkpoints,
+    gaps,
+    listings,
+    mending,
+    settling,
+    token_accounts,
+    verdicts,
+)
 from reeflog.journal.webhooks import receipts
 from reeflog.messages import (
     audit,
@@ -33,6 +41,7 @@ def _note(change: Change, note: commands.Note) -> None:
 APPLY: dict[type, Callable[[Change, Any], None]] = {
     ingest.Notified: notifications.apply,
     probe.Probed: checkpoints.probed,
+    probe.Mend: mending.mend,
     commands.Watch: addresses.watch,
     commands.Unwatch: addresses.unwatch,
     commands.UseAudit: addresses.use_audit,

@@ -34,3 +34,10 @@ class Probed(Tagged, frozen=True):
     top: Checkpoint | None = None  # That block.
     unbroken_from: int = 0  # The node has every block from this slot to the top.
     undone_from: int | None = None  # A rollback undid the checkpoints from this slot on.
+
+
+class Mend(Tagged, frozen=True):
+    """Bring the journal back to the chain's tip, and owe every slot again from `first_slot`."""
+
+    tip: int
+    first_slot: int | None  # None: from the origin.

@@ -29,6 +29,7 @@ Task = (
 Result = (
     ingest.Notified
     | probe.Probed
+    | probe.Mend
     | audit.Listed
     | audit.ListingChunk
     | audit.Unreachable

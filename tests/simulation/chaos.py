@@ -87,7 +87,8 @@ class Storm:
             node.faults.old_dialect = luck.random() < 0.5
             node.faults.drop_rate = luck.choice([0, 0.25, 0.5])
             node.faults.lag_slots, node.faults.lag_rate = luck.choice([0, 0, 10]), 0.3
-            node.faults.ignores_min_context_slot = luck.random() < 0.2
+            if luck.random() < 0.2:
+                node.faults.ignores_min_context_slot, node.faults.lag_rate = True, 1
             node.faults.local_from_slot = luck.choice([0, self.chain.slot])
         if len(self.nodes) > 1 and luck.random() < 0.2:
             archive = self.nodes[-1].faults
@@ -227,6 +228,7 @@ class Storm:
     def spoil_node(self):
         node = self.luck.choice(self.nodes)
         node.http_down = self.luck.random() < 0.15
+        lag = node.faults.lag_slots, node.faults.lag_rate
         node.faults.lag_rate = self.luck.choice([0.3, 1])
         self._set(
             node,
@@ -237,6 +239,9 @@ class Storm:
             latency_s=1.5,
             calls_per_10s=8,
         )
+        # If it went back in time as well, its listings would be unsound, as in `overlook`.
+        if node.faults.ignores_min_context_slot or node.faults.old_faithful:
+            node.faults.lag_slots, node.faults.lag_rate = lag
 
     def spoil_replies(self):
         method = self.luck.choice(list(_MISHAPS))

@@ -109,6 +109,7 @@ def _unsettled(db: Database, through: int) -> Any:
 def _settle(change: Change, events: list[Sealed], watermark: int) -> None:
     db = change.db
     origin = db.fact("origin_slot")
+    watermark = max(watermark, db.fact("mended_through_slot") or 0)
     late = [event for event in events if event.slot <= watermark]
     asked_for = {event.seq for event in late if histories.includes(db, event.seq)}
     for event in events:
