@@ -1,18 +1,20 @@
 """The kinds of value that flags take, and the flags that several commands share."""
 
 import re
+import time
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 import click
 
-from reeflog.base import urls
+from reeflog.base import moments, urls
 from reeflog.base.errors import Refused
 from reeflog.base.keys import is_address
 from reeflog.base.settings import COUNT_MAX, DEFAULT_DB, HYDRATORS_MAX, SECONDS_MAX, Options
 from reeflog.base.text import quote
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 LINE_END = "\r\n"  # A script saved on Windows leaves a CR on the last word of each line.
 
@@ -58,9 +60,23 @@ class Url(click.ParamType[str]):
             _refuse(param, urls.redact(value), f"cannot be dialled: {error}")
 
 
+class _When(click.ParamType[T]):
+    def __init__(self, name: str, parse: Callable[[str, float], T]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> T:
+        try:
+            return self._parse(value, time.time())
+        except ValueError as error:
+            _refuse(param, urls.mask(value), str(error))
+
+
 COUNT = Whole(0, COUNT_MAX)
 SECONDS = Whole(0, SECONDS_MAX)
-SLOT = Whole(0, 2**62)
+SLOT = Whole(0, moments.SLOT_MAX)
+MOMENT = _When("when", moments.parse)
+TIME = _When("time", moments.parse_time)
 ADDRESS = _Address()
 HTTP_URL = Url(urls.HTTP)
 WS_URL = Url(urls.WEBSOCKET)
@@ -88,6 +104,12 @@ def _setting(flag: str, kind: click.ParamType[Any], text: str) -> Callable[[F], 
 
 program_option = click.option(
     "--program", type=ADDRESS, help="Refuse unless the journal watches this address."
+)
+since_option = click.option(
+    "--since", type=MOMENT, help="From this date or ISO time (UTC), age (2h, 7d) or slot."
+)
+until_option = click.option(
+    "--until", type=MOMENT, help="Up to this moment, which is itself left out."
 )
 journal_option = together(_db(DEFAULT_DB))
 db_option = together(journal_option, program_option)

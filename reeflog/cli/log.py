@@ -2,20 +2,17 @@
 
 import json
 import os
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from datetime import UTC, datetime
 from typing import Any
 
 import click
 
 from reeflog.base.errors import Refused
-from reeflog.base.text import escape, quote
-from reeflog.base.urls import mask
-from reeflog.cli.flags import COUNT, db_option
+from reeflog.base.text import escape
+from reeflog.cli.flags import COUNT, TIME, db_option
 from reeflog.cli.output import note
 from reeflog.journal.database import open_to_read
 from reeflog.ops.logreader import FIELD, SETBACKS, Entry, LogReader, Selection
@@ -23,24 +20,7 @@ from reeflog.runtime import logfile
 
 LAST = 100
 WAIT_S = 0.1
-SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 GOOD_NEWS = (".succeeded", ".connected", ".closed", ".restored", ".joined", ".writable")
-
-
-class _Time(click.ParamType[int]):
-    name = "time"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if age := re.fullmatch("([0-9]{1,9})([smhd])", value):
-            return round((time.time() - int(age[1]) * SECONDS_IN[age[2]]) * 1000)
-        try:
-            moment = datetime.fromisoformat(value.upper())
-        except ValueError:
-            raise Refused(
-                f"{param.opts[0] if param else 'time'} {quote(mask(value))} is not a time; "
-                "give an age such as 90s, 15m, 2h or 1d, or one like 2026-03-01T09:30Z"
-            ) from None
-        return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
 
 
 @click.command()
@@ -51,8 +31,8 @@ class _Time(click.ParamType[int]):
 @click.option("--reason", multiple=True, metavar="GLOB", help="Lines with this reason=.")
 @click.option("--id", multiple=True, metavar="GLOB", help="Lines with this id=.")
 @click.option("--trouble", is_flag=True, help="Only warnings, and tasks that did not succeed.")
-@click.option("--since", type=_Time(), help="An age (15m), or ISO-8601; UTC unless it says.")
-@click.option("--until", type=_Time(), help="Only lines before this.")
+@click.option("--since", type=TIME, help="An age (15m), or ISO-8601; UTC unless it says.")
+@click.option("--until", type=TIME, help="Only lines before this.")
 @click.option("--last", type=COUNT, help=f"Lines to show.  [default: {LAST}; all with --since]")
 @click.option("--follow", is_flag=True, help="Wait for more, until signalled.")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
@@ -67,8 +47,8 @@ def log(last: int | None, follow: bool, as_json: bool, **flags: Any) -> None:
         names=flags["name"],
         fields=tuple((key, flags[key]) for key in ("task", "reason", "id") if flags[key]),
         trouble=flags["trouble"],
-        since=flags["since"],
-        until=flags["until"],
+        since=_ms(flags["since"]),
+        until=_ms(flags["until"]),
     )
     path = flags["event_log"] or _path_for(flags["db"], flags["program"])
     colours = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
@@ -83,6 +63,10 @@ def log(last: int | None, follow: bool, as_json: bool, **flags: Any) -> None:
         while follow:
             time.sleep(WAIT_S)
             _print(filter(wanted, reader.read()), spell)
+
+
+def _ms(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds * 1000)
 
 
 def _path_for(db: str, program: str | None) -> str:
