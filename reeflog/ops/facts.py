@@ -1,41 +1,24 @@
 """One look at a journal and its daemon: everything that `health`, `top` and /metrics go by."""
 
 import shutil
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reeflog.journal import snapshot, status
+from reeflog.journal import consumers, losses, snapshot, status
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
+from reeflog.journal.losses import Unavailable, Unreachable
 from reeflog.journal.proof import coverage, token_accounts
 from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Snapshot
 from reeflog.journal.webhooks import deliveries
-
-REASONS_READ_MAX = 10_000  # Rows, so that a look costs the same however many are unavailable.
 
 
 class Disk(NamedTuple):
     free_bytes: int
     size_bytes: int
     journal_bytes: int
-
-
-class Unavailable(NamedTuple):
-    """Standing events that will never have their payload."""
-
-    rows: int
-    accepted_through_seq: int
-    newest_seq: int | None  # Of those that are not accepted.
-    reasons: Counter[str]  # Of the newest that are not accepted; if all are, of those.
-
-
-class Unreachable(NamedTuple):
-    gap_id: int
-    first_slot: int
-    detail: str
 
 
 class Target(NamedTuple):
@@ -94,8 +77,8 @@ def gather(db: Database, now_ms: int) -> Facts:
             counters=db.counters(),
             window=window,
             owed=owed,
-            unreachable=_unreachable(db),
-            unavailable=_unavailable(db),
+            unreachable=losses.unreachable(db),
+            unavailable=losses.unavailable(db),
             targets=_targets(db, now_ms),
             disk=_disk(Path(db.path).resolve()),
             unwatched=token_accounts.unwatched(db),
@@ -110,38 +93,8 @@ def _coverage(db: Database, finalized: int | None) -> tuple[Span | None, list[Sp
     return window, coverage.owed_by_laggards(db, window)
 
 
-def _unreachable(db: Database) -> list[Unreachable]:
-    rows = db.rows(
-        """SELECT id, first_slot, detail FROM gaps INDEXED BY gaps_open
-           WHERE closed_at IS NULL AND detail IS NOT NULL ORDER BY id"""
-    )
-    return [Unreachable(*row) for row in rows]
-
-
-def _unavailable(db: Database) -> Unavailable:
-    def newest(after_seq: int) -> list[tuple[int, str]]:
-        return db.rows(
-            """SELECT seq, coalesce(reason, 'unknown') FROM events INDEXED BY events_unavailable
-               WHERE account_state = 'unavailable' AND payload_state = 'unavailable'
-                   AND reorg_id = 0 AND seq > ?
-               ORDER BY seq DESC LIMIT ?""",
-            after_seq,
-            REASONS_READ_MAX,
-        )
-
-    accepted = db.fact("accepted_through_seq") or 0
-    rows = db.value(
-        "SELECT sum(events) FROM census WHERE payload_state = 'unavailable' AND seal != 'reverted'"
-    )
-    if not rows:
-        return Unavailable(0, accepted, None, Counter())
-    news = newest(accepted)
-    reasons = Counter(reason for _, reason in news or newest(0))
-    return Unavailable(rows, accepted, news[0][0] if news else None, reasons)
-
-
 def _targets(db: Database, now_ms: int) -> list[Target]:
-    since = dict(db.rows("SELECT target, min(first_failed_at) FROM webhook_outbox GROUP BY target"))
+    since = consumers.failing_since(db)
     return [
         Target(
             id=each.target,

@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
+from reeflog.journal.losses import Unavailable
 from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Backlog, EndpointView, Snapshot, StreamView, WorkerView
-from reeflog.ops.facts import Disk, Facts, Unavailable
+from reeflog.ops.facts import Disk, Facts
 from reeflog.simnet import PROGRAM
 
 NOW = 1_800_000_000_000

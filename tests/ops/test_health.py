@@ -7,6 +7,7 @@ import pytest
 from reeflog.base.clock import Clock
 from reeflog.base.settings import load_settings
 from reeflog.journal.locks import daemon_lock
+from reeflog.journal.losses import Unavailable, Unreachable
 from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Backlog, Oldest
 from reeflog.journal.snapshot import read as read_snapshot
@@ -17,7 +18,7 @@ from reeflog.messages.ingest import StreamsDown, StreamState
 from reeflog.messages.probe import Probed
 from reeflog.messages.wire import Heartbeat, Role
 from reeflog.ops import health
-from reeflog.ops.facts import Disk, Target, Unavailable, Unreachable, gather
+from reeflog.ops.facts import Disk, Target, gather
 from reeflog.runtime.engine import Engine
 from reeflog.runtime.stopwatches import TIPS_KEPT, Flapping, Lasting, ProofLag
 from tests.ops.looks import GIB, NOW, endpoint, facts, seen, snapshot, stream

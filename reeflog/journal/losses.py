@@ -1,0 +1,53 @@
+"""What the journal cannot get: slots that no endpoint keeps, and payloads that none gives."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from reeflog.journal.database import Database
+
+REASONS_READ_MAX = 10_000  # Rows, so that a look costs the same however many are unavailable.
+
+
+class Unreachable(NamedTuple):
+    gap_id: int
+    first_slot: int
+    detail: str
+
+
+class Unavailable(NamedTuple):
+    """Standing events that will never have their payload."""
+
+    rows: int
+    accepted_through_seq: int
+    newest_seq: int | None  # Of those that are not accepted.
+    reasons: Counter[str]  # Of the newest that are not accepted; if all are, of those.
+
+
+def unreachable(db: Database) -> list[Unreachable]:
+    rows = db.rows(
+        """SELECT id, first_slot, detail FROM gaps INDEXED BY gaps_open
+           WHERE closed_at IS NULL AND detail IS NOT NULL ORDER BY id"""
+    )
+    return [Unreachable(*row) for row in rows]
+
+
+def unavailable(db: Database) -> Unavailable:
+    def newest(after_seq: int) -> list[tuple[int, str]]:
+        return db.rows(
+            """SELECT seq, coalesce(reason, 'unknown') FROM events INDEXED BY events_unavailable
+               WHERE account_state = 'unavailable' AND payload_state = 'unavailable'
+                   AND reorg_id = 0 AND seq > ?
+               ORDER BY seq DESC LIMIT ?""",
+            after_seq,
+            REASONS_READ_MAX,
+        )
+
+    accepted = db.fact("accepted_through_seq") or 0
+    rows = db.value(
+        "SELECT sum(events) FROM census WHERE payload_state = 'unavailable' AND seal != 'reverted'"
+    )
+    if not rows:
+        return Unavailable(0, accepted, None, Counter())
+    news = newest(accepted)
+    reasons = Counter(reason for _, reason in news or newest(0))
+    return Unavailable(rows, accepted, news[0][0] if news else None, reasons)
