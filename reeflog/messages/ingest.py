@@ -106,3 +106,4 @@ class Subscriptions(Tagged, frozen=True):
     draining: bool
     addresses_version: str = ""
     slot_ceiling: int | None = None  # The chain cannot have passed this yet.
+    foreign: tuple[str, ...] = ()  # The sources whose RPC node is now of another cluster.

@@ -67,6 +67,7 @@ class Streams:
     def subscriptions(self, draining: bool) -> Subscriptions:
         context = self._context
         usable = {node.name for node in context.endpoints.usable()}
+        refused = {node.name for node in context.endpoints.nodes if node.refusal}
         recently = context.clock.now() - TIP_FRESH_S
         fresh = [node.tip for node in context.endpoints.best() if node.probed_at > recently]
         streamed = self._streamed()
@@ -75,6 +76,7 @@ class Streams:
             epoch=self._epoch,
             sources=self.sources,
             cleared=tuple(each.name for each in self.sources if each.endpoint.name in usable),
+            foreign=tuple(each.name for each in self.sources if each.endpoint.name in refused),
             tip_slot=fresh[0] if fresh else None,
             slot_ceiling=self._slot_ceiling(),
             addresses=None if version == self._ingestor_version else streamed,

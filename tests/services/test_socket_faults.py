@@ -136,3 +136,18 @@ def test_a_socket_of_another_cluster_delivers_nothing(stack):
 
     assert stack.until(refused)[0]["reason"] == "wrong_cluster"
     assert stack.status()["events"] == 0
+
+
+def test_a_socket_is_not_heard_while_its_rpc_node_is_of_another_cluster(stack):
+    stack.start()
+    stack.node.impostor = Chain(seed=99)
+    stack.until(lambda: stack.chain.advance() or stack.log("stream.failed"))
+    failures = len(stack.log("stream.failed"))
+    stack.until(lambda: stack.land() and len(stack.log("stream.failed")) > failures)
+    assert {line["reason"] for line in stack.log("stream.failed")} == {"wrong_cluster"}
+    assert stack.status()["events"] == 0
+
+    stack.node.impostor = None
+    stack.settle()
+    stack.until(lambda: stack.chain.advance() or stream(stack)["live"])
+    stack.assert_matches_chain()

@@ -182,6 +182,8 @@ class Follower:
 
     def _hear(self, slot: int, is_event: bool) -> bool:
         """False, and nothing is learned, if the slot cannot be of our chain."""
+        if self.source.name in self.orders.foreign:
+            raise StreamError("wrong_cluster", "its RPC node is of another cluster")
         # A socket cannot be asked for its genesis hash, but clusters are far apart in slots.
         tip, ceiling = self.orders.tip_slot, self._ceiling
         if (ceiling is not None and slot > ceiling) or slot < (tip or 0) - FOREIGN_SLOTS:
