@@ -181,13 +181,16 @@ def _seek_anchor(rpc: Rpc, walk: Walk, slot: int) -> Walk:
 
 def _require_history(rpc: Rpc, walk: Walk) -> int:
     """The first slot that the node's index has for this address."""
-    if is_reserved(walk.address):
-        first_kept = int(rpc.call("minimumLedgerSlot", [], Slot))
+    first_kept = rpc.first_available_slot()
+    why = f"pruned; first available block: {first_kept}"
+    # A pruned node names a local slot below its first block, but serves nothing of that slot.
+    if (
+        is_reserved(walk.address)
+        and (local := rpc.call("minimumLedgerSlot", [], Slot)) > first_kept
+    ):
+        first_kept = int(local)
         why = f"below the node's own ledger, which starts at {first_kept}, and no archive indexes "
         why += "a built-in program or a sysvar; use --audit blocks"
-    else:
-        first_kept = rpc.first_available_slot()
-        why = f"pruned; first available block: {first_kept}"
     if first_kept > walk.top:
         raise rpc.error(_LIST, Reason.HISTORY_MISSING, f"slots {walk.floor}-{walk.top} are {why}")
     return first_kept
