@@ -13,6 +13,11 @@ def test_a_reset_validator_on_the_same_port_is_refused(deploy, validator, bank, 
     # The new chain is just ahead of the old one, and the same address is paid on it.
     with validator.warped(new_first_slot):
         deployment.until(lambda: deployment.log("endpoint.refused"))
+        deployment.until(
+            lambda: any(
+                line["reason"] == "wrong_cluster" for line in deployment.log("stream.failed")
+            )
+        )
         bank.fund(bank.shop, SOL)
         validator.finalize()
         deployment.until(lambda: "another cluster" in deployment.run("health").out)
