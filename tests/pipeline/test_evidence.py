@@ -176,7 +176,8 @@ def test_a_signature_that_is_recorded_again_as_failed_stands(make_world, when):
     assert world.rows("reorgs") == []
     first, *repeats = world.rows("settled")
     assert (first["slot"], first["err"], first["logs"]) == (tx.slot, None, tx.logs)
-    assert not repeats
+    # If the failed record was found first, it is an event as well.
+    assert [row["err"] for row in repeats] == ['"AlreadyProcessed"'] * (when == "unheard")
 
 
 def test_the_history_of_a_cluster_whose_blocks_are_empty_is_listed_from_the_head(make_world):

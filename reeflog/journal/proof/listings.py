@@ -121,10 +121,7 @@ def _await(change: Change, listed: Listed, span: Span, missing: list[tuple[Entry
     outages += _unstreamed(db, listed.address)
     proven = coverage.proven(db, listed.address, span)
     holes, overlooked = [], []
-    first_slots = {entry.signature: entry.slot for entry, _ in reversed(missing)}
     for entry, rank in missing:
-        if entry.err and entry.slot > first_slots[entry.signature]:
-            continue  # The chain has recorded it again, as failed.
         source = "backfill" if _within(entry.slot, outages) else "repair"
         is_news = waiting.add(change, entry, rank, listed.address, source)
         if listed.at_once and (record := waiting.find(db, entry.slot, entry.signature)):
