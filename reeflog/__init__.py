@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from reeflog.delivery.rows import Event, Retraction
     from reeflog.journal.reader import Hold
     from reeflog.messages.filters import Filter
+    from reeflog.solana.transfers import Entry, Transfer
 
 __version__ = "1.0.0"
 __all__ = [
     "Batch",
+    "Entry",
     "Event",
     "Feed",
     "Filter",
@@ -28,6 +30,7 @@ __all__ = [
     "Refused",
     "Retraction",
     "StorageError",
+    "Transfer",
     "off_event",
     "on_event",
 ]
@@ -35,6 +38,7 @@ __all__ = [
 # Imported on first use, since every command and service pays for this module at its start.
 _HOMES = {
     "Batch": "delivery.feed",
+    "Entry": "solana.transfers",
     "Event": "delivery.rows",
     "Feed": "delivery.feed",
     "Filter": "messages.filters",
@@ -43,6 +47,7 @@ _HOMES = {
     "Mailbox": "delivery.client",
     "Position": "delivery.cursor",
     "Retraction": "delivery.rows",
+    "Transfer": "solana.transfers",
     "off_event": "base.eventlog",
     "on_event": "base.eventlog",
 }

@@ -15,7 +15,7 @@ from reeflog.cli.flags import COUNT, Url, db_option
 from reeflog.cli.output import conclude, note, report
 from reeflog.cli.tail import view_of, view_options
 from reeflog.delivery.bookmarks import BookmarkCursor
-from reeflog.journal.reader import Channel, Reader, require_matchable
+from reeflog.journal.reader import Channel, Reader
 
 NAME_MAX_CHARS = 100
 
@@ -76,8 +76,7 @@ def relay(
         channel: Channel = "settled" if settled else "events"
         subject = subject or f"reeflog.{reader.program or reader.journal_id}.{channel}"
         store = BookmarkCursor(reader.db, "relay", name or subject, channel)
-        view, signals = view_of(reader.program, **wants), Signals()
-        require_matchable(reader.db, view.filter)
+        view, signals = view_of(reader.db, **wants), Signals()
         with store.alone():
             done = asyncio.run(
                 publish(reader, view, store, after, nats, subject, once, signals, note)

@@ -13,12 +13,13 @@ from typing import Any
 
 import click
 
-from reeflog.base.errors import Refused
 from reeflog.base.signals import Signals
 from reeflog.cli.flags import ADDRESS, COUNT, db_option, together
 from reeflog.cli.output import INCOMPLETE, note
 from reeflog.delivery.cursor import Cursor, CursorFile, MemoryCursor, PairedCursor, Position
 from reeflog.delivery.feed import Batch, Feed, beginning, read_changes, read_channel
+from reeflog.delivery.views import make_view
+from reeflog.journal.database import Database
 from reeflog.journal.reader import (
     PAGE_ROWS_MAX,
     Channel,
@@ -27,9 +28,7 @@ from reeflog.journal.reader import (
     Row,
     View,
     last_id,
-    require_matchable,
 )
-from reeflog.messages.filters import Filter
 
 LIMIT = 1000
 SAVE_EVERY_S = 0.2  # An fsync for each page would delay the next.
@@ -47,30 +46,37 @@ cursor_options = together(
     ),
     click.option("--follow", is_flag=True, help="Wait for more, until signalled."),
 )
-view_options = together(
-    click.option("--settled", is_flag=True, help="Only finalized events, in chain order."),
-    click.option("--no-logs", is_flag=True, help="Leave out the logs, and do not wait for them."),
-    click.option("--with-accounts", is_flag=True, help="Wait for each event's envelope."),
+filter_options = together(
     click.option("--idl", metavar="FILE", multiple=True, help="Add `decoded`. May be repeated."),
-    click.option("--address", type=ADDRESS, multiple=True, help="Only events that matched this."),
     click.option("--outcome", type=click.Choice(["succeeded", "failed"], case_sensitive=False)),
     click.option("--invoked", type=ADDRESS, help="Only events in which this program ran."),
     click.option("--log-contains", metavar="TEXT", help="Only events with this in a log line."),
     click.option("--event", metavar="NAME", multiple=True, help="Only with this decoded event."),
+    click.option("--instruction", metavar="NAME", multiple=True, help="Only with this one."),
+    click.option("--mentions", type=ADDRESS, multiple=True, help="Only if an item names this."),
+    click.option("--where", metavar="FIELD=VALUE", multiple=True, help="Also != < <= > >=."),
+)
+view_options = together(
+    click.option("--settled", is_flag=True, help="Only finalized events, in chain order."),
+    click.option("--no-logs", is_flag=True, help="Leave out the logs, and do not wait for them."),
+    click.option("--with-accounts", is_flag=True, help="Wait for each event's envelope."),
+    click.option("--transfers", is_flag=True, help="Add `entries`, `transfers` and `memos`."),
+    click.option("--address", type=ADDRESS, multiple=True, help="Only events that matched this."),
+    filter_options,
+)
+item_options = together(
+    click.option(
+        "--items",
+        type=click.Choice(["events", "instructions"], case_sensitive=False),
+        help="A line for each decoded event or instruction, in place of its transaction.",
+    ),
+    click.option("--all-items", is_flag=True, help="Also the items that did not happen."),
 )
 
 
-def view_of(
-    program: str | None, no_logs: bool, with_accounts: bool, idl: tuple[str, ...], **filters: Any
-) -> View:
-    if filters["event"] and not idl:
-        raise Refused("--event names a decoded event, so it needs --idl FILE")
-    decoder = None
-    if idl:
-        from reeflog.decoding import load_idls  # Most tails never pay for this import.
-
-        decoder = load_idls(idl, program)
-    return View(not no_logs, with_accounts, Filter(**filters), decoder)
+def view_of(db: Database | None, no_logs: bool = False, **wants: Any) -> View:
+    """From the values of `view_options`, less `settled`, and of `item_options`."""
+    return make_view(db, logs=not no_logs, **wants)
 
 
 @click.command()
@@ -78,6 +84,7 @@ def view_of(
 @cursor_options
 @click.option("--changes", is_flag=True, help="Retractions too, in order; each row has a `type`.")
 @view_options
+@item_options
 def tail(
     db: str,
     program: str | None,
@@ -95,7 +102,7 @@ def tail(
     """
     with Reader(db) as reader:
         reader.db.require_watched(program, "tail")
-        view = view_of(reader.program, **wants)
+        view = view_of(reader.db, **wants)
         channel: Channel = "settled" if settled else "events"
         Tail(reader, channel, view, cursor, after, changes).run(limit, follow)
 
@@ -112,7 +119,6 @@ class Tail:
         after: int | None,
         changes: bool = False,
     ) -> None:
-        require_matchable(reader.db, view.filter)
         self._reader, self._channel, self._view, self._changes = reader, channel, view, changes
         self.render: Callable[[Row], bytes] = Row.with_type if changes else attrgetter("json")
         store: Cursor[Any] | None = CursorFile(path, channel, reader.journal_id) if path else None
@@ -175,7 +181,8 @@ class Tail:
         self._cursor.save()
         if self._hold:
             note(str(self._hold))
-        noun = "reorg(s)" if self._channel == "reorgs" else "changes" if self._changes else "events"
+        noun = "changes" if self._changes else "items" if self._view.items else "events"
+        noun = "reorg(s)" if self._channel == "reorgs" else noun
         note(f"{self._count} {noun} after cursor {self._start} → cursor now {self._at()}")
         if self._hold and not follow:
             sys.exit(INCOMPLETE)

@@ -14,11 +14,11 @@ from reeflog.base.text import escape
 from reeflog.cli import daemon
 from reeflog.cli.flags import ADDRESS, COUNT, start_options
 from reeflog.cli.output import note
-from reeflog.cli.tail import Tail, view_of, view_options
+from reeflog.cli.tail import Tail, item_options, view_of, view_options
 from reeflog.delivery.cursor import CursorFile
 from reeflog.delivery.webhooks.config import read_targets
 from reeflog.journal import database
-from reeflog.journal.reader import Channel, Reader, Row
+from reeflog.journal.reader import Channel, Reader, Row, require_matchable
 
 SUMMARY_MAX_CHARS = 60
 _START_FLAGS = (*Options.__struct_fields__, "path", "rpc", "ws", "grpc")
@@ -29,6 +29,7 @@ _START_FLAGS = (*Options.__struct_fields__, "path", "rpc", "ws", "grpc")
 @click.option("--cursor", metavar="FILE", help="Resume from this file, and keep it current.")
 @click.option("--after", type=COUNT, help="Start after this id.  [default: only what is new]")
 @view_options
+@item_options
 @start_options
 def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **flags: Any) -> None:
     """Create the journal if needed, run the daemon, and print events as they come.
@@ -39,8 +40,8 @@ def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **
     if start_flags["program"] not in (None, watched):
         raise Refused(f"watch: --program {start_flags['program']} is not {watched}; drop the flag")
     start_flags["program"] = watched
-    start_flags["accounts"] |= flags["with_accounts"]
-    settings, view = load_settings(**start_flags), view_of(watched, **flags)
+    start_flags["accounts"] |= flags["with_accounts"] or flags["transfers"] or bool(flags["items"])
+    settings, view = load_settings(**start_flags), view_of(None, program=watched, **flags)
     channel: Channel = "settled" if settled else "events"
     if not database.exists(settings.db):
         if others := set(view.filter.address) - {watched}:
@@ -48,10 +49,11 @@ def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **
         _create(settings, watched, cursor, channel)
     daemon.check(settings, "watch")
     with Reader(settings.db) as reader:
+        require_matchable(reader.db, view.filter)
         if cursor is None and after is None:
             after = reader.last(channel)
         tail, signals = Tail(reader, channel, view, cursor, after), Signals()
-        if sys.stdout.isatty():
+        if sys.stdout.isatty() and not view.items:
             tail.render = _readable_row
         with daemon.launched(settings) as launcher:
             tail.print(None, True, lambda: launcher.goes_on(signals))

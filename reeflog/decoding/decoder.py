@@ -76,6 +76,10 @@ class _Catalog:
         return _Reading("unknown", "the IDL has no such discriminator", data)
 
 
+def has_happened(row: _Object) -> bool:
+    return row["err"] is None and row.get("seal") != "reverted"
+
+
 class IdlDecoder:
     def __init__(self, idls: Iterable[Idl]) -> None:
         self.idls = list(idls)
@@ -96,7 +100,7 @@ class IdlDecoder:
         inner_known = bool(envelope and envelope["inner_known"])
         # Without the inner instructions, whole logs still show whether one could hold an event.
         calls_seen = callers_known if inner_known else not logged.called_itself
-        happened = row["err"] is None and row.get("seal") != "reverted"
+        happened = has_happened(row)
         for item in (*events, *instructions):
             item["happened"] = happened
         return {

@@ -15,6 +15,7 @@ from reeflog.base.errors import Refused
 from reeflog.base.keys import is_address
 from reeflog.base.text import quote, suggest
 from reeflog.decoding import borsh
+from reeflog.decoding.decoder import has_happened
 from reeflog.decoding.items import Item, has_all_items, items_of
 from reeflog.decoding.model import Idl, Kind, Layout, fold
 from reeflog.decoding.schema import describe
@@ -108,6 +109,21 @@ class ItemFilter:
             all(may_have(kind, is_named) for kind in self._names)
             and any(may_have(kind, self.matches) for kind in self.kinds)
         )
+
+
+class ItemPicker(NamedTuple):
+    """The items of one kind that a consumer gets of a row."""
+
+    kind: Kind
+    filter: ItemFilter
+    every: bool = False  # Also those that did not happen.
+
+    def pick(self, row: dict[str, Any]) -> list[Item]:
+        items = items_of(row, self.kind)
+        return [it for it in items if (it.happened or self.every) and self.filter.matches(it)]
+
+    def may_miss_some(self, row: dict[str, Any]) -> bool:
+        return (self.every or has_happened(row)) and not has_all_items(row, self.kind)
 
 
 def _address(text: str) -> str:

@@ -15,9 +15,10 @@ from reeflog.base.errors import ReeflogError, Refused, StorageError
 from reeflog.delivery.cursor import Cursor, CursorFile, MemoryCursor, PairedCursor, Position
 from reeflog.delivery.feed import Batch, Feed, read_changes, read_channel
 from reeflog.delivery.rows import Event, Retraction, decode_event, decode_retraction
+from reeflog.delivery.views import make_view
 from reeflog.journal import status
 from reeflog.journal.locks import Lock
-from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Reader, Row, View, require_matchable
+from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Reader, Row, View
 from reeflog.messages.filters import Filter
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class LoopOptions(TypedDict, total=False):
 class EventOptions(LoopOptions, total=False):
     logs: bool
     with_accounts: bool
+    transfers: bool
     filter: Filter
     idl: StrPath
     decoder: "Decoder"
@@ -175,28 +177,23 @@ class Mailbox:
         return load_settings(self._settings, db=self.db, rpc=self._rpc)
 
     def _view(self, options: EventOptions) -> View:
-        decoder = self._decoder(options)
-        chosen = options.get("filter") or Filter()
-        if chosen.event and decoder is None:
-            raise Refused("a filter by event needs the program's IDL; give `idl=` as well")
-        if chosen.address:
-            with Reader(self.db) as reader:
-                require_matchable(reader.db, chosen)
-        return View(options.get("logs", True), options.get("with_accounts", False), chosen, decoder)
-
-    def _decoder(self, options: EventOptions) -> "Decoder | None":
         idl, decoder = options.get("idl"), options.get("decoder")
         if decoder is not None and not callable(decoder):
             raise Refused(f"decoder is {decoder!r:.80}; give a function, or a path as `idl=`")
-        if idl is None:
-            return decoder
-        if not isinstance(idl, str | os.PathLike):
+        if idl is not None and not isinstance(idl, str | os.PathLike):
             raise Refused(f"idl is {idl!r:.80}; give one path, or `decoder=load_idls(paths)`")
-        if decoder is not None:
+        if idl is not None and decoder is not None:
             raise Refused("give `idl=` or `decoder=`, not both; your decoder can call `load_idl`'s")
-        from reeflog.decoding import load_idl
-
-        return load_idl(idl, self.program)
+        with Reader(self.db) as reader:
+            return make_view(
+                reader.db,
+                logs=options.get("logs", True),
+                with_accounts=options.get("with_accounts", False),
+                transfers=options.get("transfers", False),
+                idl=() if idl is None else [os.fspath(idl)],
+                decoder=decoder,
+                **msgspec.structs.asdict(options.get("filter") or Filter()),
+            )
 
     def _channel(
         self, channel: Channel, name: str | None, after: int | None, options: EventOptions

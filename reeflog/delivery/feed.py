@@ -39,7 +39,7 @@ class Batch(Generic[RowT, PositionT]):
 def read_channel(
     reader: Reader, after: int | None, channel: Channel, view: View, limit: int
 ) -> Batch[Row, int]:
-    page = reader.read(channel, after, limit, view)
+    page = reader.read(channel, after, limit, view, limit)
     return Batch(page.rows, page.after, page.cursor, page.hold, page.skipped)
 
 
@@ -61,7 +61,7 @@ def read_changes(
         rows = [row for row in news.rows if settled or row.seq <= start.seq]
         if last_id(reader.db, "reorgs") > news.cursor:
             return Batch(rows, start, Position(start.seq, news.cursor))
-        page = reader.read(channel, start.seq, limit, view)
+        page = reader.read(channel, start.seq, limit, view, limit)
         if not settled:
             page.rows += reader.retractions_within(page)
             page.rows.sort(key=lambda row: row.seq)

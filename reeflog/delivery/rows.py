@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from reeflog.solana.envelope import Envelope
+from reeflog.solana.transfers import Entry, Transfer
 
 
 class _Row(msgspec.Struct, frozen=True):
@@ -43,6 +44,10 @@ class Event(_Row, frozen=True):
     # With `idl=` or `decoder=` only.
     decoded: Any = None
     block_time: int | None = None  # Unix seconds; known once it is settled.
+    # With `transfers=True` only. None if the envelope cannot be had, or cannot tell.
+    entries: list[Entry] | None = None
+    transfers: list[Transfer] | None = None
+    memos: list[str] | None = None
 
 
 class Retraction(_Row, frozen=True):
@@ -56,6 +61,7 @@ class Retraction(_Row, frozen=True):
     status_source: str
     tx_source: str
     detail: str
+    entry_ids: list[str] | None = None  # Of the entries that it takes back.
 
 
 decode_event = msgspec.json.Decoder(Event).decode

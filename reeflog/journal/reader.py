@@ -3,26 +3,32 @@
 import difflib
 import os
 import shlex
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import starmap
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import msgspec
 
 from reeflog.base.errors import Refused
 from reeflog.journal import addresses
 from reeflog.journal.database import Database, Fact, open_to_read, storage_errors
+from reeflog.journal.places import Range, seqs_in
 from reeflog.journal.rows import (
     COLUMNS,
     COLUMNS_WITHOUT_CONTENT,
     Stored,
+    entry_ids,
     event_json,
     retraction_json,
+    watched_of,
 )
 from reeflog.messages.filters import Filter
+
+if TYPE_CHECKING:  # Most readers never pay for importing the decoder.
+    from reeflog.decoding.filters import ItemFilter, ItemPicker
 
 Channel = Literal["events", "settled", "reorgs"]
 
@@ -54,10 +60,23 @@ class View:
     decoder: Callable[[dict[str, Any]], Any] | None = None
     reverted: bool = True  # False passes over events that are already retracted.
     skips: bool = True  # False keeps an event whose envelope can never be had.
+    transfers: bool = False  # Such an event is then always kept, since it may be a payment.
+    waits: bool = True  # False gives null for content that is still owed, and never holds.
+    item_filter: "ItemFilter | None" = None
+    items: "ItemPicker | None" = None  # Gives a row for each item, in place of the event's.
+
+    @property
+    def parses(self) -> bool:
+        """Otherwise a row is only spliced together from what is stored."""
+        return bool(self.filter) or self.decoder is not None
+
+    @property
+    def needs_envelope(self) -> bool:
+        return self.with_accounts or self.transfers
 
     @property
     def reads_content(self) -> bool:
-        return self.logs or self.with_accounts or bool(self.filter) or self.decoder is not None
+        return self.logs or self.needs_envelope or self.parses
 
 
 class Row(NamedTuple):
@@ -87,13 +106,18 @@ class Hold(NamedTuple):
 
 
 class Skip(NamedTuple):
-    """A row that was passed over, because its envelope can never be had."""
+    """A row that was passed over for want of its envelope, or that may lack some of its items."""
 
     seq: int
     signature: str
-    state: str
+    state: str  # Of its envelope, or "incomplete".
 
     def __str__(self) -> str:
+        if self.state == "incomplete":
+            return (
+                f"INCOMPLETE seq {self.seq} {self.signature}: it may have more items than its "
+                "logs and envelope show"
+            )
         return f"SKIPPED seq {self.seq} {self.signature}: its envelope is {self.state}"
 
 
@@ -131,9 +155,33 @@ class Reader:
         """Look at up to `limit` rows and keep `most`. There may be more while the cursor moves."""
         if channel == "reorgs":
             return self.retractions("events", after, min(limit, most))
-        with self._page(channel, after) as page:
-            self._read_events(page, channel, min(limit, PAGE_ROWS_MAX), view, most)
-        return page
+        settled, sql = channel == "settled", _select(view.reads_content, channel)
+        with (
+            self._page(channel, after) as page,
+            closing(self.db.execute(sql, (page.after, min(limit, PAGE_ROWS_MAX)))) as rows,
+        ):
+            return self._fill(page, starmap(Stored, rows), view, most, settled, by_position=settled)
+
+    def read_seqs(self, seqs: Iterable[int], view: View) -> Page:
+        """These events in this order, with their positions. Those that are not kept are left out.
+
+        The cursor is the last seq consumed: a full page ends early, as any does.
+        """
+        with storage_errors(self.db.path), self.db:
+            return self._fill(Page(0, 0), self._events(seqs, view), view, PAGE_ROWS_MAX, True)
+
+    def read_range(self, wanted: Range, after: int | None, limit: int, view: View) -> Page:
+        """Events that stand, in chain order. The cursor is a seq; there may be more if it moves."""
+        limit = min(limit, PAGE_ROWS_MAX)
+        with storage_errors(self.db.path), self.db:
+            events = self._events(seqs_in(self.db, wanted, after, limit), view)
+            page = Page(after or 0, after or 0)
+            return self._fill(page, events, replace(view, reverted=False), limit, True)
+
+    def retraction_of(self, seq: int) -> Row | None:
+        with storage_errors(self.db.path), self.db:
+            stored = self.db.row("SELECT * FROM retractions WHERE seq = ?", seq)
+            return self._retraction(stored) if stored else None
 
     def retractions(self, of: Channel, after: int | None, limit: int) -> Page:
         """The retractions that a consumer of a channel hears: of every event that was ever on it.
@@ -147,13 +195,13 @@ class Reader:
             for was_settled, *stored in self.db.rows(sql, page.after, min(limit, PAGE_ROWS_MAX)):
                 page.cursor = stored[0]
                 if was_settled or of != "settled":
-                    page.rows.append(_retraction(stored))
+                    page.rows.append(self._retraction(stored))
         return page
 
     def retractions_within(self, page: Page) -> list[Row]:
         """Those of the events that a page of the events channel has looked at."""
         sql = "SELECT * FROM retractions WHERE seq > ? AND seq <= ?"
-        return list(map(_retraction, self.db.rows(sql, page.after, page.cursor)))
+        return list(map(self._retraction, self.db.rows(sql, page.after, page.cursor)))
 
     def has_changed(self) -> bool:
         """Whether anything was committed since the last read."""
@@ -187,39 +235,78 @@ class Reader:
                 )
             yield Page(after or edge, after or edge)
 
-    def _read_events(self, page: Page, channel: Channel, limit: int, view: View, most: int) -> None:
-        content, settled = view.reads_content, channel == "settled"
-        shaped = bool(view.filter) or view.decoder is not None
+    def _events(self, seqs: Iterable[int], view: View) -> Iterator[Stored]:
+        sql = f"{_columns(view.reads_content)} WHERE seq = ?"
+        return (Stored(*row) for seq in seqs if (row := self.db.row(sql, seq)))
+
+    def _retraction(self, stored: Sequence[Any]) -> Row:
+        reorg_id, seq = stored[:2]
+        event = next(self._events([seq], View()), None)
+        return Row(reorg_id, retraction_json(stored, entry_ids(self.db, event)), seq, "reorg")
+
+    def _fill(
+        self,
+        page: Page,
+        events: Iterable[Stored],
+        view: View,
+        most: int,
+        positions: bool,
+        by_position: bool = False,
+    ) -> Page:
+        """An event is consumed whole, so a page never ends between two of its items."""
         size = 0
-        cursor = self.db.execute(_select(content, channel), (page.after, limit))
-        for stored in starmap(Stored, cursor):
-            row_id = (stored.position or 0) if settled else stored.seq
-            if stored.seal == "reverted" and (settled or not view.reverted):
-                page.cursor = row_id
-                continue
-            if content and stored.account_state != "held":
-                if hold := hold_on(self.db, stored, view.with_accounts):
-                    page.hold = hold
+        for stored in events:
+            row_id = (stored.position or 0) if by_position else stored.seq
+            if stored.seal != "reverted" or (view.reverted and not by_position):
+                for line in self._lines(page, stored, view, positions):
+                    page.rows.append(Row(row_id, line, stored.seq))
+                    size += len(line)
+                if page.hold:
                     break
-                if view.with_accounts and view.skips:
-                    page.skipped.append(Skip(stored.seq, stored.signature, stored.account_state))
-                    page.cursor = row_id
-                    continue
-            json = event_json(stored, content=content, logs=view.logs or shaped, settled=settled)
-            if line := _shape(json, view) if shaped else json:
-                page.rows.append(Row(row_id, line, stored.seq))
-                size += len(line)
             page.cursor = row_id
             if size > PAGE_BYTES_MAX or len(page.rows) >= most:
                 break
-        cursor.close(force=True)
+        return page
+
+    def _lines(self, page: Page, stored: Stored, view: View, positions: bool) -> list[bytes]:
+        """What a consumer gets of one event. A hold or a skip is noted on the page."""
+        if stored.account_state != "held" and view.reads_content and view.waits:
+            if hold := hold_on(self.db, stored, view.needs_envelope):
+                page.hold = hold
+                return []
+            if view.with_accounts and view.skips and not view.transfers:
+                page.skipped.append(Skip(stored.seq, stored.signature, stored.account_state))
+                return []
+        parses = view.parses
+        json = event_json(
+            stored,
+            content=view.logs or view.with_accounts or parses,
+            logs=view.logs or parses,
+            settled=positions,
+            watched=watched_of(self.db, stored) if view.transfers else None,
+        )
+        if not parses:
+            return [json]
+        row = msgspec.json.decode(json)
+        if view.decoder is not None:
+            row["decoded"] = view.decoder(row)
+        if not view.filter.matches(row):
+            return []
+        if view.items is None:
+            return _whole(row, view)
+        if view.items.may_miss_some(row):
+            page.hold = hold_on(self.db, stored, needs_envelope=True) if view.waits else None
+            if page.hold:
+                return []
+            page.skipped.append(Skip(stored.seq, stored.signature, "incomplete"))
+        return [msgspec.json.encode(item, order="sorted") for item in view.items.pick(row)]
 
 
-def hold_on(db: Database, stored: Stored, with_accounts: bool) -> Hold | None:
-    if stored.payload_state != "owed" and not (with_accounts and stored.account_state == "owed"):
+def hold_on(db: Database, stored: Stored, needs_envelope: bool) -> Hold | None:
+    if stored.payload_state != "owed" and not (needs_envelope and stored.account_state == "owed"):
         return None
     command = f"reeflog hydrate --db {shlex.quote(db.path)}"
-    if with_accounts:
+    if needs_envelope:
         return Hold(stored.seq, stored.signature, "envelope", f"{command} --accounts")
     return Hold(stored.seq, stored.signature, "payload", command)
 
@@ -245,32 +332,27 @@ def last_id(db: Database, channel: Channel) -> int:
     return db.value(f"SELECT max({key}) FROM {table} WHERE {members}") or 0
 
 
-def hold_after(db: Database, channel: Channel, after: int, with_accounts: bool) -> Hold | None:
+def hold_after(db: Database, channel: Channel, after: int, needs_envelope: bool) -> Hold | None:
     """The hold on the very next event, found without reading its content."""
     row = db.row(_select(False, channel), after, 1)
-    return hold_on(db, Stored(*row), with_accounts) if row else None
+    return hold_on(db, Stored(*row), needs_envelope) if row else None
 
 
-def _retraction(stored: Sequence[Any]) -> Row:
-    return Row(stored[0], retraction_json(stored), stored[1], "reorg")
+def _columns(content: bool) -> str:
+    if content:
+        return f"SELECT {COLUMNS} FROM events LEFT JOIN envelopes USING (seq)"
+    return f"SELECT {COLUMNS_WITHOUT_CONTENT} FROM events"
 
 
 def _select(content: bool, channel: Channel) -> str:
     _, key, members = TABLES[channel]
-    columns = COLUMNS if content else COLUMNS_WITHOUT_CONTENT
-    join = "LEFT JOIN envelopes USING (seq)" if content else ""
-    return (
-        f"SELECT {columns} FROM events {join} WHERE {members} AND {key} > ? ORDER BY {key} LIMIT ?"
-    )
+    return f"{_columns(content)} WHERE {members} AND {key} > ? ORDER BY {key} LIMIT ?"
 
 
-def _shape(json: bytes, view: View) -> bytes | None:
-    row = msgspec.json.decode(json)
-    if view.decoder is not None:
-        row["decoded"] = view.decoder(row)
-    if not view.filter.matches(row):
-        return None
+def _whole(row: dict[str, Any], view: View) -> list[bytes]:
+    if view.item_filter and not view.item_filter.may_match(row):
+        return []
     if not view.logs:
         for key in _LOG_KEYS if view.with_accounts else _LOG_KEYS + _ENVELOPE_KEYS:
             del row[key]
-    return msgspec.json.encode(row, order="sorted")
+    return [msgspec.json.encode(row, order="sorted")]

@@ -1,6 +1,7 @@
 """Rows as consumers see them: compact JSON with sorted keys.
 
-Fields are declared in sorted order and stored JSON is spliced in, so nothing is parsed or sorted.
+Fields are declared in sorted order and stored JSON is spliced in, so nothing is sorted, and
+an envelope is parsed only for its transfers.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,9 @@ import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
 from reeflog.base.packing import unpack
-from reeflog.solana.envelope import with_every_key
+from reeflog.journal.database import Database
+from reeflog.solana.envelope import decode_envelope, with_every_key
+from reeflog.solana.transfers import Entry, Transfer, Watched, entries, memos, transfers
 
 _encode = msgspec.json.Encoder().encode
 _NULL = Raw(b"null")
@@ -47,11 +50,13 @@ class _Event(msgspec.Struct, kw_only=True, gc=False):
     accounts: Raw | UnsetType = UNSET
     addresses: Raw
     block_time: int | None
+    entries: list[Entry] | UnsetType | None = UNSET
     err: str | None
     first_seen: int
     late: bool | UnsetType = UNSET
     logs: Raw | UnsetType = UNSET
     logs_truncated: bool | UnsetType = UNSET
+    memos: list[str] | UnsetType | None = UNSET
     payload_state: str | UnsetType | None = UNSET
     position: int | UnsetType | None = UNSET
     replaces: int | None
@@ -60,9 +65,29 @@ class _Event(msgspec.Struct, kw_only=True, gc=False):
     signature: str
     slot: int
     source: str
+    transfers: list[Transfer] | UnsetType | None = UNSET
 
 
-def event_json(stored: Stored, *, content: bool, logs: bool, settled: bool) -> bytes:
+def watched_of(db: Database, stored: Stored) -> list[Watched]:
+    """An event's addresses, with their labels.
+
+    Nothing says what a removed address was. It counts as a wallet, whose entries include those of
+    a plain address, so that removing one takes no entry away.
+    """
+    rows = db.execute(
+        """SELECT value, label, coalesce(wallet, TRUE) OR EXISTS (
+               SELECT 1 FROM mentions WHERE (address, slot, seq) = (value, ?, ?) AND via > '')
+           FROM json_each(?) LEFT JOIN addresses ON addresses.address = value""",
+        (stored.slot, stored.seq, stored.addresses),
+    )
+    return [Watched(address, label, bool(wallet)) for address, label, wallet in rows]
+
+
+def event_json(
+    stored: Stored, *, content: bool, logs: bool, settled: bool, watched: list[Watched] | None
+) -> bytes:
+    """With `watched`, the row has the entries of those addresses, its transfers and its memos."""
+    envelope = unpack(stored.envelope) if stored.envelope else None
     event = _Event(
         addresses=Raw(stored.addresses),
         block_time=stored.block_time,
@@ -81,19 +106,35 @@ def event_json(stored: Stored, *, content: bool, logs: bool, settled: bool) -> b
     if content:
         event.payload_state = None if stored.payload_state == "owed" else stored.payload_state
         event.account_state = None if stored.account_state == "owed" else stored.account_state
-        event.accounts = _envelope(stored.envelope, stored) if stored.envelope else _NULL
+        event.accounts = _envelope(envelope, stored) if envelope else _NULL
     if logs:
         event.logs = Raw(unpack(stored.logs)) if stored.logs else _NULL
         event.logs_truncated = bool(stored.logs_truncated)
+    if watched is not None:
+        event.entries = event.memos = event.transfers = None
+        if envelope:
+            parsed = decode_envelope(envelope)
+            event.entries = entries(parsed, stored.signature, watched)
+            event.memos, event.transfers = memos(parsed), transfers(parsed)
     return _encode(event)
 
 
-def retraction_json(stored: Sequence[Any]) -> bytes:
+def entry_ids(db: Database, stored: Stored | None) -> list[str] | None:
+    """None if the event is pruned, or has no envelope that can tell."""
+    if stored is None or stored.envelope is None:
+        return None
+    envelope = decode_envelope(unpack(stored.envelope))
+    found = entries(envelope, stored.signature, watched_of(db, stored))
+    return None if found is None else [entry.id for entry in found]
+
+
+def retraction_json(stored: Sequence[Any], entry_ids: list[str] | None) -> bytes:
     reorg_id, seq, signature, slot, reason, replaced_by, detected_at, endpoint, detail = stored
     return _encode(
         {
             "detail": detail,
             "detected_at": detected_at,
+            "entry_ids": entry_ids,
             "reason": reason,
             "reorg_id": reorg_id,
             "replaced_by": replaced_by,
@@ -113,6 +154,6 @@ def _envelope(envelope: bytes, stored: Stored) -> Raw:
         % (
             unpack(stored.account_data) if stored.account_data else b"null",
             unpack(stored.owners) if stored.owners else b"null",
-            with_every_key(unpack(envelope))[1:],
+            with_every_key(envelope)[1:],
         )
     )

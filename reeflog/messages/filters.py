@@ -12,26 +12,35 @@ import msgspec
 from reeflog.base.errors import Refused
 from reeflog.base.keys import is_address
 
+BY_ITEM = ("event", "instruction", "mentions", "where")
+
 
 class Filter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A row must meet every condition that is set, and any one value of a tuple meets it."""
+    """A row must meet every condition that is set, and any one value of a tuple meets it.
+
+    `where` differs: all of its values must hold, of one event or instruction. It, `instruction`
+    and `mentions` take an IDL to judge, so `matches` leaves them to an `ItemFilter`.
+    """
 
     address: tuple[str, ...] = ()
     outcome: Literal["succeeded", "failed"] | None = None
     invoked: str | None = None
     log_contains: str | None = None
     event: tuple[str, ...] = ()
+    instruction: tuple[str, ...] = ()
+    mentions: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for name, values in (("address", self.address), ("event", self.event)):
-            if isinstance(values, str):
+        for name in ("address", *BY_ITEM):
+            if isinstance(values := getattr(self, name), str):
                 raise Refused(f"the {name} filter takes a list; write [{values!r}]")
-        for address in (*self.address, self.invoked):
+        for address in (*self.address, self.invoked, *self.mentions):
             if address is not None and not is_address(address):
                 raise Refused(f"cannot filter by {address!r}: an address is 32 bytes of base58")
         if self.outcome not in (None, "succeeded", "failed"):
             raise Refused(f"cannot filter by outcome {self.outcome!r}: use succeeded or failed")
-        if "" in (self.log_contains, *self.event):
+        if "" in (self.log_contains, *self.event, *self.instruction, *self.where):
             raise Refused("cannot filter by empty text: give a value, or leave the filter out")
 
     def __bool__(self) -> bool:

@@ -28,6 +28,11 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     filter: Filter
     idl: tuple[str, ...]  # Absolute paths.
     standard_keys: tuple[bytes, ...]  # Each signs the Standard Webhooks headers.
+    transfers: bool = False
+
+    @property
+    def needs_envelope(self) -> bool:
+        return self.with_accounts or self.transfers
 
     def __repr__(self) -> str:
         return f"Target({self.id}, {urls.redact(self.url)})"

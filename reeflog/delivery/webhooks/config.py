@@ -2,6 +2,7 @@
 
 import base64
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, cast
 
@@ -13,11 +14,10 @@ from reeflog.base.configfile import read_json, to_struct
 from reeflog.base.errors import Refused
 from reeflog.base.settings import COUNT_MAX, Count, Text
 from reeflog.base.text import quote
-from reeflog.decoding import load_idls
+from reeflog.delivery.views import make_filter, make_view, several
 from reeflog.journal.database import Database
-from reeflog.journal.reader import PAGE_ROWS_MAX, PRUNED, require_matchable
+from reeflog.journal.reader import PAGE_ROWS_MAX, PRUNED, View
 from reeflog.journal.webhooks import deliveries
-from reeflog.messages.filters import Filter
 from reeflog.messages.webhooks import Enrol, Start, Target
 
 TARGETS_MAX = 50  # Each costs the pusher some open files, of the 1,024 that a process often has.
@@ -41,6 +41,7 @@ class _Target(msgspec.Struct):
     settled: bool = False
     start: str | Annotated[int, Meta(ge=1, le=COUNT_MAX)] = "earliest"
     with_accounts: bool = False
+    transfers: bool = False
     filter: dict[str, Any] = {}
     idl: Text | tuple[Text, ...] = ()
     standard_webhooks: bool = False
@@ -53,6 +54,9 @@ class _Filter(msgspec.Struct):
     invoked: str | None = None
     log_contains: str | None = None
     event: str | tuple[str, ...] = ()
+    instruction: str | tuple[str, ...] = ()
+    mentions: str | tuple[str, ...] = ()
+    where: str | tuple[str, ...] = ()
 
 
 def load_targets(path: str, db: Database) -> list[Target]:
@@ -75,12 +79,23 @@ def read_targets(path: str, program: str | None, db: Database | None = None) -> 
             _check_beside(target, targets)
             if db is not None:
                 check_binding(target, db)
-                require_matchable(db, target.filter)
-            load_idls(target.idl, program)
+            view_of(target, db, program)
         except Refused as error:
             raise Refused(f"{here}: {error}") from None
         targets.append(target)
     return targets
+
+
+def view_of(target: Target, db: Database | None, program: str | None) -> View:
+    view = make_view(
+        db,
+        program=program,
+        with_accounts=target.with_accounts,
+        transfers=target.transfers,
+        idl=target.idl,
+        **msgspec.structs.asdict(target.filter),
+    )
+    return replace(view, reverted=False, skips=False)
 
 
 def check_binding(target: Target, db: Database) -> None:
@@ -108,10 +123,7 @@ def enrolment(target: Target) -> Enrol:
 def _checked(given: _Target, directory: Path) -> Target:
     if not given.secret.strip():
         raise Refused("secret is empty; give the one that the receiver checks")
-    idl = tuple(str(directory / each) for each in _several(given.idl))
-    wanted = _filter(given.filter)
-    if wanted.event and not idl:
-        raise Refused("filter: event names a decoded event, so the target needs an idl")
+    wanted = to_struct(given.filter, _Filter, "filter", ["log_contains"])  # Outer spaces count.
     return Target(
         id=_id(given.id),
         url=_url(given.url),
@@ -122,8 +134,9 @@ def _checked(given: _Target, directory: Path) -> Target:
         channel="settled" if given.settled else "events",
         start=_start(given.start),
         with_accounts=given.with_accounts,
-        filter=wanted,
-        idl=idl,
+        transfers=given.transfers,
+        filter=make_filter(**msgspec.structs.asdict(wanted)),
+        idl=tuple(str(directory / each) for each in several(given.idl)),
         standard_keys=_standard_keys(given),
     )
 
@@ -152,18 +165,6 @@ def _start(given: str | int) -> Start:
             f'start = {quote(urls.mask(given))} is not valid; give "earliest", "latest" or a number'
         )
     return cast(Start, given)
-
-
-def _filter(table: dict[str, Any]) -> Filter:
-    given = to_struct(table, _Filter, "filter", ["log_contains"])  # Its outer spaces count.
-    outcome: Any = given.outcome and given.outcome.lower()
-    return Filter(
-        _several(given.address), outcome, given.invoked, given.log_contains, _several(given.event)
-    )
-
-
-def _several(value: str | tuple[str, ...]) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else value
 
 
 def _standard_keys(given: _Target) -> tuple[bytes, ...]:

@@ -109,7 +109,7 @@ class PushPlanner(Planner):
         return (
             self._rests[at.target, at.kind].is_over(self.context.clock.now())
             and at.id < last_id(db, at.channel)
-            and deliveries.hold(db, at, target.with_accounts) is None
+            and deliveries.hold(db, at, target.needs_envelope) is None
         )
 
 

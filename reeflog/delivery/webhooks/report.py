@@ -249,7 +249,7 @@ def _require_known(name: str, known: list[str]) -> str:
 
 def _hold(db: Database, target: Target) -> tuple[int, str] | None:
     at = deliveries.cursor(db, target.id, "event")
-    return deliveries.hold(db, at, target.with_accounts) if at else None
+    return deliveries.hold(db, at, target.needs_envelope) if at else None
 
 
 def _named(errors: Iterable[tuple[str, str | None]]) -> list[str]:

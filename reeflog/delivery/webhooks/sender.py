@@ -12,11 +12,10 @@ from reeflog.base import urls
 from reeflog.base.errors import Refused
 from reeflog.base.http import NoReply, Poster
 from reeflog.base.text import quote
-from reeflog.decoding import load_idls
 from reeflog.delivery.webhooks import protocol
-from reeflog.delivery.webhooks.config import check_binding
+from reeflog.delivery.webhooks.config import check_binding, view_of
 from reeflog.journal.locks import Lock
-from reeflog.journal.reader import PAGE_ROWS_MAX, Reader, View
+from reeflog.journal.reader import PAGE_ROWS_MAX, Reader
 from reeflog.journal.webhooks import deliveries
 from reeflog.journal.webhooks.deliveries import Outgoing, TargetCursor
 from reeflog.messages.webhooks import Bounced, Delivered, Freeze, FrozenRow, Kind, Replayed, Target
@@ -61,10 +60,7 @@ class WebhookSender:
         except ValueError:  # Its words would quote the URL.
             raise Refused(f"the url of target {quote(target.id)} cannot be dialled") from None
         self._reader = Reader(db_path)
-        decoder = load_idls(target.idl, self._reader.program) if target.idl else None
-        self._view = View(
-            True, target.with_accounts, target.filter, decoder, reverted=False, skips=False
-        )
+        self._view = view_of(target, None, self._reader.program)
         self.db = self._reader.db
 
     @contextmanager

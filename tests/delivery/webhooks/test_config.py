@@ -62,7 +62,7 @@ def refusal(desk, command="push"):
         ({"filter": {"outcome": "maybe"}}, "outcome 'maybe'"),
         ({"filter": {"address": "1" * 32}}, "does not watch it"),
         ({"filter": {"address": ["abc"]}}, "filter by 'abc'"),
-        ({"filter": {"event": ["Paid"]}}, "needs an idl"),
+        ({"filter": {"event": ["Paid"]}}, "needs the program's IDL"),
         ({"idl": "absent.json"}, "cannot read IDL"),
         ({"previous_secret": SECRET}, "set standard_webhooks"),
         ({"standard_webhooks": True}, "secret must be whsec_"),
