@@ -252,7 +252,7 @@ def test_each_channel_has_a_cursor_of_its_own(stack, tmp_path):
     assert [[row["reorg_id"] for row in page] for page in pages] == [[1], [2], []]
     assert pages[0][0].keys() == {
         *("reorg_id", "signature", "slot", "detected_at", "status_source", "tx_source", "detail"),
-        *("seq", "reason", "replaced_by"),
+        *("seq", "reason", "replaced_by", "entry_ids"),
     }
     assert pick(json.loads(settled.read_text()), "channel", "value") == ("settled", 2)
     assert pick(json.loads(reorgs.read_text()), "channel", "value") == ("reorgs", 2)
