@@ -11,6 +11,7 @@ from reeflog.messages import wire
 from reeflog.messages.ingest import StreamState, Subscriptions
 from reeflog.pipeline import records
 from reeflog.pipeline.audit import work as audit
+from reeflog.pipeline.blocks import work as blocks
 from reeflog.pipeline.hydrate import work as hydrate
 from reeflog.pipeline.ingest.outbox import Outbox
 from reeflog.pipeline.ingest.stalls import WARM_UP_SLOTS
@@ -114,6 +115,10 @@ class Process:
 class Worker(Process):
     """It does a task at once; the result is on its way for as long as the node's latency."""
 
+    def __init__(self, world, role):
+        super().__init__(world, role)
+        self._jobs = {**JOBS, **blocks.jobs(world.path)}
+
     def heartbeat(self):
         return wire.Heartbeat(self.name, self.role, capacity=8)
 
@@ -125,7 +130,7 @@ class Worker(Process):
                 assignment.endpoints, assignment.checkpoints, strict=True
             )
         ]
-        outcome = run(JOBS, assignment.task, rpcs)
+        outcome = run(self._jobs, assignment.task, rpcs)
         calls = {rpc.endpoint.name: rpc.calls for rpc in rpcs}
         self.send(wire.TaskDone(assignment.token, outcome, calls), providers[0].faults.latency_s)
 

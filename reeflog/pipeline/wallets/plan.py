@@ -145,8 +145,9 @@ class PlainPlanner(OwnerPlanner):
 
 
 def planners(context: Context) -> list[Planner]:
-    addresses.require_room(context.db)
-    context.post.append(UseAudit("index"))
+    if context.settings.audit == "index":
+        addresses.require_room(context.db)
+    context.post.append(UseAudit(context.settings.audit))
     if context.settings.repair_every == 0:
         return []
     return [WalletPlanner(context), PlainPlanner(context)]

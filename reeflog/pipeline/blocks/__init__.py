@@ -1,0 +1,1 @@
+"""The block audit: reading finalized blocks whole, each linked by hash to the last."""
