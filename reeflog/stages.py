@@ -2,6 +2,7 @@
 
 from reeflog.delivery.webhooks import plan as webhooks
 from reeflog.pipeline.audit import plan as audit
+from reeflog.pipeline.blocks import plan as blocks
 from reeflog.pipeline.hydrate import plan as hydrate
 from reeflog.pipeline.probe import plan as probe
 from reeflog.pipeline.prune import plan as prune
@@ -10,7 +11,7 @@ from reeflog.pipeline.seal import plan as seal
 from reeflog.pipeline.wallets import plan as wallets
 from reeflog.runtime.planner import Context, Planner
 
-STAGES = (probe, audit, wallets, reorg, seal, hydrate, prune, webhooks)
+STAGES = (probe, audit, blocks, wallets, reorg, seal, hydrate, prune, webhooks)
 
 
 def planners_for(context: Context) -> list[Planner]:

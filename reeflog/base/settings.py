@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -50,6 +50,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
     db: Text = DEFAULT_DB
     program: str | None = None
+    audit: Literal["index", "blocks"] = "index"
     seconds: Seconds | None = None
     drain_seconds: Seconds = 10
     seal_every: Seconds = 15

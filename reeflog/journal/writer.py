@@ -10,6 +10,7 @@ from reeflog.journal.change import Change, Listener
 from reeflog.journal.database import open_to_write, storage_errors
 from reeflog.journal.events import notifications, payloads, recent
 from reeflog.journal.proof import (
+    blocks,
     checkpoints,
     gaps,
     listings,
@@ -32,6 +33,7 @@ from reeflog.messages import (
     wire,
 )
 from reeflog.messages.base import RetryNow
+from reeflog.messages.blocks import Scanned
 
 
 def _note(change: Change, note: commands.Note) -> None:
@@ -51,6 +53,7 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     audit.ListingChunk: listings.seal_ahead,
     audit.Surveyed: lambda *_: None,  # It is about an endpoint, and is kept in memory.
     audit.Ordered: settling.order,
+    Scanned: blocks.apply,
     hydrate.Fetched: payloads.apply,
     hydrate.Enriched: payloads.enrich,
     hydrate.RetryUnavailable: payloads.retry_unavailable,
@@ -83,6 +86,7 @@ MOVES_PROOF = (
     wallets.AccountsKnown,
     audit.Listed,
     audit.Ordered,
+    Scanned,
     hydrate.Fetched,
     seal.Checked,
     reorg.Stands,

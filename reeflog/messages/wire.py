@@ -6,7 +6,18 @@ import msgspec
 
 from reeflog.base.crashes import Crash
 from reeflog.base.settings import Endpoint
-from reeflog.messages import audit, commands, hydrate, ingest, probe, reorg, seal, wallets, webhooks
+from reeflog.messages import (
+    audit,
+    blocks,
+    commands,
+    hydrate,
+    ingest,
+    probe,
+    reorg,
+    seal,
+    wallets,
+    webhooks,
+)
 from reeflog.messages.base import Cost, RetryNow, Tagged
 from reeflog.solana.failures import Failure
 from reeflog.solana.replies import Checkpoint
@@ -16,6 +27,8 @@ Task = (
     | audit.Walk
     | audit.Survey
     | audit.Order
+    | blocks.Scan
+    | blocks.Tie
     | hydrate.Hydrate
     | hydrate.Enrich
     | seal.Seal
@@ -35,6 +48,7 @@ Result = (
     | audit.Unreachable
     | audit.Surveyed
     | audit.Ordered
+    | blocks.Scanned
     | hydrate.Fetched
     | hydrate.Enriched
     | seal.Checked

@@ -62,8 +62,12 @@ class Dispatcher:
         worker.heard_at = self._listened_s
         worker.stale = set(beat.held) - worker.tokens
 
-    def free_worker(self, role: Role | None) -> Worker | None:
-        free = (each for each in self.workers.values() if each.role == role and each.credit > 0)
+    def free_worker(self, planner: Planner) -> Worker | None:
+        free = [w for w in self.workers.values() if w.role == planner.role and w.credit > 0]
+        if most := planner.tasks_per_worker:
+            free = [
+                w for w in free if sum(self.sent[t].planner is planner for t in w.tokens) < most
+            ]
         return max(free, key=lambda worker: worker.credit, default=None)
 
     def assign(self, planned: PlannedTask, planner: Planner, worker: Worker) -> None:

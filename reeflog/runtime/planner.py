@@ -51,6 +51,7 @@ class Ending(NamedTuple):
 class Planner:
     role: Role | None = None  # Whose workers run its tasks.
     background = False  # It goes last, but keeps a fixed share.
+    tasks_per_worker: int | None = None  # If fewer than a worker's capacity.
 
     def __init__(self, context: Context) -> None:
         self.context = context

@@ -54,7 +54,7 @@ class Scheduler:
         return -waited if waited >= TURNS_WAITED_MAX else TURNS_WAITED_MAX - waited
 
     def _serve(self, planner: Planner) -> bool:
-        worker = self._dispatcher.free_worker(planner.role)
+        worker = self._dispatcher.free_worker(planner)
         planned = self._guard(planner, planner.next_task) if worker else None
         if worker is None or planned is None:
             return False

@@ -48,7 +48,8 @@ def stands(change: Change, verdict: Stands) -> None:
     if verdict.addresses and address not in {*verdict.addresses} - {*verdict.owners}:
         # The listing was right: the socket matched the event to an address that it lacks.
         mentions.replace(db, held, verdict.addresses, verdict.owners)
-    elif address and coverage.proven(db, address, Span(held.slot, held.slot)):
+        address = address if address == coverage.ALL else None  # A block has every address.
+    if address and coverage.proven(db, address, Span(held.slot, held.slot)):
         coverage.discredit(db, address, Span(first, last), endpoint)
         change.announce(
             "endpoint.unsound", endpoint=endpoint, slots=str(Span(first, last)), seq=held.seq

@@ -213,7 +213,7 @@ def planners(context: Context) -> list[Planner]:
     walks, survey = Walks(context), SurveyPlanner(context)
     purposes: tuple[Purpose, ...] = ("live", "history", "recheck")
     return [
-        Plan(context, walks, survey),
+        *([Plan(context, walks, survey)] if context.settings.audit == "index" else []),
         survey,
         *(AuditPlanner(context, walks, purpose) for purpose in purposes),
         OrderPlanner(context),
