@@ -1,0 +1,1 @@
+"""Indexing events by signature, for `show`."""
