@@ -8,10 +8,11 @@ from reeflog.pipeline.probe import plan as probe
 from reeflog.pipeline.prune import plan as prune
 from reeflog.pipeline.reorg import plan as reorg
 from reeflog.pipeline.seal import plan as seal
+from reeflog.pipeline.signatures import plan as signatures
 from reeflog.pipeline.wallets import plan as wallets
 from reeflog.runtime.planner import Context, Planner
 
-STAGES = (probe, audit, blocks, wallets, reorg, seal, hydrate, prune, webhooks)
+STAGES = (probe, audit, blocks, wallets, reorg, seal, hydrate, prune, signatures, webhooks)
 
 
 def planners_for(context: Context) -> list[Planner]:

@@ -7,6 +7,7 @@ one number says where it now begins.
 from itertools import takewhile
 from typing import NamedTuple
 
+from reeflog.journal import signatures
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database, Fact
 from reeflog.journal.events import mentions, recent
@@ -82,6 +83,7 @@ def prune(change: Change, limit: Prune) -> None:
     last = doomed[-1].seq
     recent.forget(db, "seq <= ?", last)
     mentions.prune(db, last)
+    signatures.prune(db, last)
     db.run("DELETE FROM events WHERE seq <= ?", last)
     _raise_edge(db, "pruned_events", last)
     _raise_edge(db, "pruned_settled", max(old.position or 0 for old in doomed))

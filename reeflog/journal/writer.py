@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from reeflog.base.eventlog import emit
-from reeflog.journal import addresses, retention, retries
+from reeflog.journal import addresses, retention, retries, signatures
 from reeflog.journal.change import Change, Listener
 from reeflog.journal.database import open_to_write, storage_errors
 from reeflog.journal.events import notifications, payloads, recent
@@ -34,6 +34,7 @@ from reeflog.messages import (
 )
 from reeflog.messages.base import RetryNow
 from reeflog.messages.blocks import Scanned
+from reeflog.messages.signatures import IndexSignatures
 
 
 def _note(change: Change, note: commands.Note) -> None:
@@ -71,6 +72,7 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     commands.Bookmark: retention.bookmark,
     commands.Note: _note,
     RetryNow: retries.retry_now,
+    IndexSignatures: signatures.extend,
     webhooks.Enrol: receipts.enrol,
     webhooks.Forget: receipts.forget,
     webhooks.Freeze: receipts.freeze,

@@ -19,6 +19,7 @@ from reeflog.messages import (
     webhooks,
 )
 from reeflog.messages.base import Cost, RetryNow, Tagged
+from reeflog.messages.signatures import IndexSignatures
 from reeflog.solana.failures import Failure
 from reeflog.solana.replies import Checkpoint
 
@@ -68,6 +69,7 @@ Result = (
     | commands.Bookmark
     | commands.Note
     | RetryNow
+    | IndexSignatures
     | webhooks.Delivery
 )
 
