@@ -14,7 +14,6 @@ TROUBLE = frozenset(
     {
         "chain.diverged",
         "endpoint.benched",
-        "endpoint.refused",
         "endpoint.unsound",
         "event.retracted",
         "journal.ahead",

@@ -117,6 +117,8 @@ class EndpointState:
         if failure.reason == Reason.WRONG_CLUSTER:
             if not self.refusal:
                 emit("endpoint.refused", endpoint=self.name, detail=failure.detail)
+            if self.checkpoint and not self.refusal:  # It was in use until now.
+                emit("endpoint.benched", endpoint=self.name, reason=failure.reason)
             self.tip, self.refusal, self.benched = None, failure.detail, failure.reason
         elif failure.reason == Reason.OTHER_CHAIN:
             self.tip = None

@@ -35,8 +35,8 @@ def test_a_broken_guard_is_caught(tmp_path, sabotage, kind, harmed):
 
 
 def test_a_sabotage_that_no_longer_applies_says_so(tmp_path):
-    with pytest.raises(LookupError, match=r"no longer applies: jobs/reorg\.py"):
-        copy_source(tmp_path, Patch("jobs/reorg.py", "words that it never held", ""))
+    with pytest.raises(LookupError, match=r"no longer applies: stages\.py"):
+        copy_source(tmp_path, Patch("stages.py", "words that it never held", ""))
 
 
 @pytest.mark.parametrize(

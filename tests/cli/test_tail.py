@@ -35,7 +35,7 @@ def seqs(ran):
 
 def test_rows_have_the_contract_keys_in_order(filled):
     row, brief = filled.run("tail").rows[0], filled.run("tail", "--no-logs").rows[0]
-    assert set(brief) == BRIEF_KEYS | {"replaces", "addresses"}
+    assert set(brief) == BRIEF_KEYS | {"replaces", "addresses", "block_time"}
     assert set(row) == set(brief) | CONTENT_KEYS
     assert json.dumps(row) == json.dumps(row, sort_keys=True)
 

@@ -1,5 +1,6 @@
 """The proof on real processes and sockets. One daemon serves many checks, since a start is dear."""
 
+from reeflog.journal.addresses import STREAMED_AFTER_SLOTS
 from reeflog.simnet import PROGRAM, address
 from tests.support.stack import assert_each_task_ended_once
 
@@ -80,6 +81,7 @@ def test_two_endpoints_and_two_addresses_while_running(stack):
     stack.start()
     assert stack.run("address", "add", OTHER).code == 0
     stack.until(lambda: stack.server.subscribers == backup.subscribers == 2)
+    stack.chain.advance(STREAMED_AFTER_SLOTS)  # Until then, no socket is expected to have heard.
     stack.settle()
 
     stack.faults.drop_rate = 1
