@@ -1,11 +1,13 @@
 """Slots below an address's origin that were asked for. Listings pay them; nothing waits for it."""
 
+import json
+from collections.abc import Collection
 from typing import NamedTuple
 
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database
 from reeflog.journal.proof import coverage
-from reeflog.journal.proof.coverage import Span
+from reeflog.journal.proof.coverage import LAST_SLOT, Span
 
 
 class History(NamedTuple):
@@ -18,9 +20,10 @@ def ask(db: Database, subject: str, first: int, last: int | None, is_listed: boo
     if last is not None and first > last:
         return
     db.run(
-        """INSERT INTO histories VALUES (?1, ?2, ?3, NULL, ?4, 0) ON CONFLICT DO UPDATE SET
+        """INSERT INTO histories (subject, first_slot, last_slot, is_listed)
+           VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET
                first_slot = min(first_slot, ?2), last_slot = max(last_slot, ?3),
-               owed_slot = NULL, is_paid = 0
+               owed_slot = NULL, is_paid = 0, read_slot = NULL, retry_at = 0
            WHERE ?2 < first_slot OR ?3 > last_slot""",
         subject,
         first,
@@ -28,7 +31,40 @@ def ask(db: Database, subject: str, first: int, last: int | None, is_listed: boo
         is_listed,
     )
     if db.value("SELECT 1 FROM proofs WHERE address = ? LIMIT 1", subject):
-        _note_progress(db, subject)
+        note_progress(db, subject)
+
+
+def narrow(db: Database, address: str, further_back: Span, wanted: Span) -> None:
+    """A plain address's history has grown further back, and now takes in the wanted slots."""
+    if db.value("SELECT 1 FROM token_accounts WHERE account = ?", address):
+        return
+    unasked = (further_back, *_unasked(db, address))
+    db.run("DELETE FROM unasked WHERE address = ?", address)
+    db.executemany(
+        "INSERT INTO unasked VALUES (?, ?, ?)",
+        [(address, *part) for span in unasked for part in coverage.subtract(span, [wanted])],
+    )
+    if asked(db, address):
+        note_progress(db, address)
+
+
+def hurry(db: Database, subjects: Collection[str]) -> None:
+    db.run(
+        """UPDATE histories SET retry_at = 0, lack = NULL
+           WHERE subject IN (SELECT value FROM json_each(?)) AND retry_at > 0""",
+        json.dumps(list(subjects)),
+    )
+
+
+def end_of(db: Database, address: str) -> int | None:
+    """The slot after a watched address's history. None before the first start."""
+    sql = "SELECT coalesce(wallet_slot, origin_slot) FROM addresses WHERE address = ?"
+    slot: int | None = db.value(sql, address)
+    return slot
+
+
+def is_wallet(db: Database, subject: str) -> bool:
+    return bool(db.value("SELECT wallet FROM addresses WHERE address = ?", subject))
 
 
 def asked(db: Database, subject: str) -> Span | None:
@@ -44,7 +80,63 @@ def asked(db: Database, subject: str) -> Span | None:
 
 def owed_by(db: Database, subject: str) -> list[Span]:
     span = asked(db, subject)
-    return coverage.owed(db, subject, span) if span else []
+    if span is None:
+        return []
+    return coverage.subtract(span, coverage.proven(db, subject, span) + _unasked(db, subject))
+
+
+def is_unpaid(db: Database, subject: str) -> bool:
+    return bool(db.value("SELECT 1 FROM histories WHERE subject = ? AND is_paid = 0", subject))
+
+
+def unpaid_in(db: Database, subject: str) -> list[Span]:
+    """What is owed. Until a wallet's own events are read, it may have had accounts anywhere."""
+    span = asked(db, subject)
+    if span is None or not is_unpaid(db, subject):
+        return []
+    return [span] if is_wallet(db, subject) else owed_by(db, subject)
+
+
+def owed_by_any(db: Database) -> list[Span]:
+    """Slots that take in all that is owed below the origin of a watched address."""
+    rows = db.rows(
+        """SELECT DISTINCT first_slot, CASE
+               WHEN address IS NOT NULL THEN iif(wallet, last_slot, coalesce(owed_slot, last_slot))
+               ELSE min(coalesce(owed_slot, last_slot), coalesce((
+                   SELECT max(coalesce(wallet_slot, owner.origin_slot)) - 1
+                   FROM token_accounts JOIN addresses AS owner
+                       ON owner.address = token_accounts.wallet
+                   WHERE account = subject), last_slot)) END
+           FROM histories INDEXED BY histories_owed LEFT JOIN addresses ON address = subject
+           WHERE is_paid = 0 AND last_slot IS NOT NULL
+           UNION SELECT 0, coalesce(since_slot, wallet_slot, origin_slot) - 1
+           FROM addresses WHERE since_time IS NOT NULL"""
+    )
+    return [Span(first, last) for first, last in rows if last is not None]
+
+
+def lack(db: Database, subject: str) -> str | None:
+    """Why the last try left a history owed."""
+    sql = "SELECT lack FROM histories WHERE subject = ? AND is_paid = 0"
+    reason: str | None = db.value(sql, subject)
+    return reason
+
+
+def due(db: Database, now_ms: int, limit: int, among: Collection[str] | None = None) -> list[str]:
+    """Those that are owed listings and have not been put off, the longest waiting first."""
+    source = (
+        "histories INDEXED BY histories_due WHERE ?4 IS NULL"
+        if among is None
+        else "histories WHERE subject IN (SELECT value FROM json_each(?4))"
+    )
+    return db.column(
+        f"""SELECT subject FROM {source} AND is_paid = 0 AND is_listed = 1 AND retry_at <= ?1
+            AND last_slot >= ?2 ORDER BY retry_at, subject LIMIT ?3""",
+        now_ms,
+        coverage.first_kept_slot(db),
+        limit,
+        None if among is None else json.dumps(list(among)),
+    )
 
 
 def owed(db: Database, after: str = "", limit: int = 100) -> list[History]:
@@ -72,7 +164,7 @@ def record(change: Change, subject: str, listed: Span) -> None:
         subject,
         *span,
     )
-    _note_progress(db, subject)
+    note_progress(db, subject)
 
 
 def write_off_pruned(db: Database) -> None:
@@ -96,13 +188,22 @@ def includes(db: Database, seq: int) -> bool:
     )
 
 
-def _note_progress(db: Database, subject: str) -> None:
+def note_progress(db: Database, subject: str) -> None:
+    """A wallet's is paid only once its own events have all been read."""
     left = owed_by(db, subject)
     db.run(
-        "UPDATE histories SET owed_slot = ?1, is_paid = ?1 IS NULL WHERE subject = ?2",
+        """UPDATE histories SET owed_slot = ?1, is_paid = ?1 IS NULL AND (?2 OR read_slot IS ?3)
+           WHERE subject = ?4""",
         left[-1].last if left else None,
+        not is_wallet(db, subject),
+        LAST_SLOT,
         subject,
     )
+
+
+def _unasked(db: Database, address: str) -> list[Span]:
+    rows = db.rows("SELECT first_slot, last_slot FROM unasked WHERE address = ?", address)
+    return [Span(*row) for row in rows]
 
 
 def _unpaid(db: Database, is_listed: bool, after: str, limit: int) -> list[str]:

@@ -1,0 +1,1 @@
+"""History: the slots before an address's origin, fetched behind the live edge."""
