@@ -3,6 +3,7 @@
 from reeflog.delivery.webhooks import plan as webhooks
 from reeflog.pipeline.audit import plan as audit
 from reeflog.pipeline.blocks import plan as blocks
+from reeflog.pipeline.history import plan as history
 from reeflog.pipeline.hydrate import plan as hydrate
 from reeflog.pipeline.probe import plan as probe
 from reeflog.pipeline.prune import plan as prune
@@ -12,7 +13,7 @@ from reeflog.pipeline.signatures import plan as signatures
 from reeflog.pipeline.wallets import plan as wallets
 from reeflog.runtime.planner import Context, Planner
 
-STAGES = (probe, audit, blocks, wallets, reorg, seal, hydrate, prune, signatures, webhooks)
+STAGES = (probe, audit, blocks, wallets, reorg, seal, hydrate, history, prune, signatures, webhooks)
 
 
 def planners_for(context: Context) -> list[Planner]:

@@ -9,6 +9,7 @@ def retry_now(change: Change, _: RetryNow) -> None:
         "events INDEXED BY events_envelope_owed SET retry_at = 0 WHERE account_state = 'owed' AND",
         "waiting SET retry_at = 0 WHERE",
         "suspects SET retry_at = 0 WHERE",
+        "histories SET retry_at = 0 WHERE is_paid = 0 AND is_listed = 1 AND",
     ):
         change.db.run(f"UPDATE {debts} retry_at > 0")
     change.db.run("UPDATE suspects SET denied = 0 WHERE denied")

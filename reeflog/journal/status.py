@@ -9,7 +9,7 @@ from reeflog.journal import addresses as address_set
 from reeflog.journal import snapshot
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
-from reeflog.journal.proof import coverage, histories, token_accounts
+from reeflog.journal.proof import backfills, coverage, token_accounts
 from reeflog.messages.commands import Audit
 
 OPEN_GAPS_SHOWN = 20
@@ -77,9 +77,10 @@ class Status(Counts, kw_only=True):
 
 
 class History(msgspec.Struct):
-    since_slot: int  # Pruning raises it.
+    since_slot: int | None  # Pruning raises it. None until its date has been found.
     complete: bool
     slots_owed: int | None  # Of its own and each token account's. None before the first start.
+    reason: str | None = None  # Why it is not being fetched.
 
 
 class Address(msgspec.Struct, kw_only=True):
@@ -143,21 +144,15 @@ def address_page(
 
 
 def address(db: Database, watched: str) -> Address:
-    label, wallet, mints, origin, since, unwatched = db.row(
-        """SELECT label, addresses.wallet, mints, origin_slot, since_slot, accounts
+    label, wallet, mints, origin, unwatched = db.row(
+        """SELECT label, addresses.wallet, mints, origin_slot, accounts
            FROM addresses LEFT JOIN unwatched USING (address) WHERE address = ?""",
         watched,
     )
     accounts = token_accounts.of(db, watched) if wallet else []
     subjects = [watched, coverage.accounts_of(watched), *accounts] if wallet else [watched]
     started = origin is not None
-    history = None
-    if since is not None:
-        owed = [span for each in subjects for span in histories.owed_by(db, each)]
-        slots = sum(span.last - span.first + 1 for span in owed) if started else None
-        history = History(
-            max(since, coverage.first_kept_slot(db)), complete=slots == 0, slots_owed=slots
-        )
+    history = backfills.progress(db, watched)
     return Address(
         address=watched,
         label=label,
@@ -167,7 +162,7 @@ def address(db: Database, watched: str) -> Address:
         proven_through_slot=min(coverage.run_end(db, e) for e in subjects) if started else None,
         token_accounts=len(accounts),
         unwatched_token_accounts=unwatched or 0,
-        history=history,
+        history=History(*history) if history else None,
     )
 
 

@@ -10,12 +10,14 @@ from reeflog.journal.change import Change, Listener
 from reeflog.journal.database import open_to_write, storage_errors
 from reeflog.journal.events import notifications, payloads, recent
 from reeflog.journal.proof import (
+    backfills,
     blocks,
     checkpoints,
     gaps,
     listings,
     mending,
     settling,
+    times,
     token_accounts,
     verdicts,
 )
@@ -23,6 +25,7 @@ from reeflog.journal.webhooks import receipts
 from reeflog.messages import (
     audit,
     commands,
+    history,
     hydrate,
     ingest,
     probe,
@@ -55,6 +58,12 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     audit.Surveyed: lambda *_: None,  # It is about an endpoint, and is kept in memory.
     audit.Ordered: settling.order,
     Scanned: blocks.apply,
+    history.AskHistory: backfills.ask,
+    history.AskHistorySince: backfills.ask_since,
+    history.Dated: backfills.dated,
+    history.TimeRead: times.read,
+    history.PutOff: backfills.put_off,
+    history.ReviewHistory: backfills.review,
     hydrate.Fetched: payloads.apply,
     hydrate.Enriched: payloads.enrich,
     hydrate.RetryUnavailable: payloads.retry_unavailable,

@@ -34,6 +34,7 @@ class Probed(Tagged, frozen=True):
     top: Checkpoint | None = None  # That block.
     unbroken_from: int = 0  # The node has every block from this slot to the top.
     undone_from: int | None = None  # A rollback undid the checkpoints from this slot on.
+    block_time: int | None = None  # Of the top.
 
 
 class Mend(Tagged, frozen=True):

@@ -10,6 +10,7 @@ from reeflog.messages import (
     audit,
     blocks,
     commands,
+    history,
     hydrate,
     ingest,
     probe,
@@ -30,6 +31,7 @@ Task = (
     | audit.Order
     | blocks.Scan
     | blocks.Tie
+    | history.Task
     | hydrate.Hydrate
     | hydrate.Enrich
     | seal.Seal
@@ -50,6 +52,7 @@ Result = (
     | audit.Surveyed
     | audit.Ordered
     | blocks.Scanned
+    | history.Result
     | hydrate.Fetched
     | hydrate.Enriched
     | seal.Checked

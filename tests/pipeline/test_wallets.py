@@ -133,8 +133,8 @@ def test_a_wallets_history_takes_in_its_token_accounts(world, bank, usd):
     world.submit(Watch([ANN], wallet=True, since_slot=first.slot))
     settle(world)
 
-    owed = {each.address: each.owed[0].first for each in histories.owed(world.db)}
-    assert owed == {ANN: first.slot, usd.account_of(ANN): first.slot}
+    asked = {key: histories.asked(world.db, key).first for key in (ANN, usd.account_of(ANN))}
+    assert asked == {ANN: first.slot, usd.account_of(ANN): first.slot}
     assert histories.wallets_owed(world.db, 10) == []
 
 

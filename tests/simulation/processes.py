@@ -12,6 +12,7 @@ from reeflog.messages.ingest import StreamState, Subscriptions
 from reeflog.pipeline import records
 from reeflog.pipeline.audit import work as audit
 from reeflog.pipeline.blocks import work as blocks
+from reeflog.pipeline.history import work as history
 from reeflog.pipeline.hydrate import work as hydrate
 from reeflog.pipeline.ingest.outbox import Outbox
 from reeflog.pipeline.ingest.stalls import WARM_UP_SLOTS
@@ -25,6 +26,7 @@ from reeflog.simnet import Node
 from reeflog.solana.rpc import Rpc
 
 JOBS = {**probe.JOBS, **audit.JOBS, **seal.JOBS, **hydrate.JOBS, **reorg.JOBS, **wallets.JOBS}
+JOBS |= history.JOBS
 
 
 class FakeClock:

@@ -2,7 +2,8 @@
 
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database, set_origin
-from reeflog.journal.proof import coverage
+from reeflog.journal.proof import coverage, times
+from reeflog.messages.history import TimedBlock
 from reeflog.messages.probe import Probed
 from reeflog.solana.replies import Checkpoint
 
@@ -38,6 +39,10 @@ def probed(change: Change, probe: Probed) -> None:
     db.set_fact("finalized_slot", max(db.fact("finalized_slot") or 0, tip))
     if probe.top:
         _add(db, probe.top)
+    if probe.block_time is not None:
+        times.note_probe(db, TimedBlock(tip, probe.block_time))
+    if is_first:
+        times.want_edge(db, db.fact("origin_slot"))
     if probe.genesis_hash and (ahead := slots_ahead(db)):
         change.announce("journal.ahead", slots=ahead, fix="run `reeflog mend`")
 
@@ -56,6 +61,7 @@ def void_from(change: Change, first_slot: int) -> None:
 def _undo(change: Change, first_slot: int) -> None:
     """The events of those slots are left out of the new listings, and so are tried."""
     undone = change.db.run("DELETE FROM checkpoints WHERE slot >= ?", first_slot)
+    times.undo(change.db, first_slot)
     change.announce("chain.diverged", from_slot=first_slot, checkpoints=undone)
     if undone > 1:
         void_from(change, first_slot)

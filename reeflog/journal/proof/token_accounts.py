@@ -132,6 +132,18 @@ def read_envelopes(change: Change, envelopes: list[bytes]) -> None:
                     _add(change, wallet, _news(db, wallet, [account]))
 
 
+def recall(change: Change, address: str, envelopes: list[bytes]) -> None:
+    """Take in the accounts that a wallet's own transactions show, whenever they were journaled."""
+    if wallet := _wallet(change.db, address):
+        accounts = [
+            TokenAccount(each.address, each.mint)
+            for tokens in map(_decode_tokens, map(unpack, envelopes))
+            for each in (*(tokens.token_changes or ()), *(tokens.token_state or ()))
+            if each.address and address in (each.owner, each.authority, each.former_owner)
+        ]
+        _add(change, wallet, _news(change.db, wallet, accounts))
+
+
 def _is_history(wallet: _Wallet, slot: int) -> bool:
     return wallet.since_slot is not None and wallet.since_slot <= slot < wallet.origin_slot
 

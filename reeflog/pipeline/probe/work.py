@@ -53,7 +53,9 @@ def probe(task: Probe, rpc: Rpc) -> Outcome:
         first_kept = None
     unbroken_from = base.slot if base else min(header.parent_slot + 1, top.slot)
     identity = genesis if task.identify else None
-    return Outcome(Probed(top.slot, identity, first_kept, top, unbroken_from, undone_from))
+    return Outcome(
+        Probed(top.slot, identity, first_kept, top, unbroken_from, undone_from, header.block_time)
+    )
 
 
 def _require_cluster(rpc: Rpc, expected: str | None) -> str:
