@@ -1,5 +1,6 @@
 """A cursor kept as two bookmarks, so that saving it also tells pruning how far to go."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reeflog.base.errors import Refused
@@ -20,7 +21,7 @@ class BookmarkCursor(Cursor[Position]):
     channel: Channel = "events"
 
     def read(self) -> Position | None:
-        marks = bookmarks.of_kind(self.db, self.kind).get(self.name)
+        marks = bookmarks.of_holder(self.db, self.kind, self.name)
         if marks and self.channel not in marks:
             raise Refused(
                 f"{self.kind}: {self.name} is the cursor of another channel than {self.channel}; "
@@ -46,6 +47,16 @@ class BookmarkCursor(Cursor[Position]):
             self._commit(dict.fromkeys(known[self.name]))
 
     def _commit(self, marks: dict[Channel, int | None]) -> None:
-        # Without a daemon a client takes the writer lock, so one left open would keep it out.
-        with JournalClient(self.db.path) as client:
-            client.commit(*(Bookmark(f"{self.kind} {self.name}", *mark) for mark in marks.items()))
+        commit(self.db, self.kind, {self.name: marks})
+
+
+def commit(db: Database, kind: str, holders: Mapping[str, Mapping[Channel, int | None]]) -> None:
+    """Move the bookmarks of several holders at once. None forgets one."""
+    results = [
+        Bookmark(f"{kind} {name}", *mark)
+        for name, marks in holders.items()
+        for mark in marks.items()
+    ]
+    # Without a daemon a client takes the writer lock, so one left open would keep it out.
+    with JournalClient(db.path) as client:
+        client.commit(*results)

@@ -1,14 +1,55 @@
 """Reading the bookmarks that consumers keep in the journal."""
 
+import msgspec
+
 from reeflog.journal.database import Database, storage_errors
-from reeflog.journal.reader import Channel
+from reeflog.journal.reader import TABLES, Channel, last_id
+
+# Ids are consecutive, except that `restore` moves them on by far more than this.
+_JUMP = 2**40
+
+Marks = dict[Channel, int]
 
 
-def of_kind(db: Database, kind: str) -> dict[str, dict[Channel, int]]:
+class ConsumerLag(msgspec.Struct):
+    kind: str  # The way of delivering, such as "api" or "relay".
+    name: str
+    lag: int  # Rows after its cursor, whatever it filters by.
+
+
+def of_kind(db: Database, kind: str) -> dict[str, Marks]:
     """Each holder that is named `kind NAME`, by that name."""
-    found: dict[str, dict[Channel, int]] = {}
+    found = _holders(db, f"{kind} *")
+    return {holder.removeprefix(f"{kind} "): marks for holder, marks in found.items()}
+
+
+def of_holder(db: Database, kind: str, name: str) -> Marks:
+    with storage_errors(db.path):
+        return dict(db.rows("SELECT channel, value FROM bookmarks WHERE name = ?", f"{kind} {name}"))
+
+
+def lags(db: Database) -> list[ConsumerLag]:
+    return [
+        ConsumerLag(*holder.partition(" ")[::2], lag(db, marks))
+        for holder, marks in _holders(db, "* *").items()
+    ]
+
+
+def lag(db: Database, marks: Marks) -> int:
+    return sum(_rows_after(db, channel, value) for channel, value in marks.items())
+
+
+def _rows_after(db: Database, channel: Channel, value: int) -> int:
+    if (rows := last_id(db, channel) - value) > _JUMP:
+        table, key, members = TABLES[channel]
+        rows = db.value(f"SELECT count(*) FROM {table} WHERE {members} AND {key} > ?", value)
+    return max(rows, 0)
+
+
+def _holders(db: Database, pattern: str) -> dict[str, Marks]:
+    found: dict[str, Marks] = {}
     sql = "SELECT name, channel, value FROM bookmarks WHERE name GLOB ? ORDER BY name"
     with storage_errors(db.path):
-        for holder, channel, value in db.rows(sql, f"{kind} *"):
-            found.setdefault(holder.removeprefix(f"{kind} "), {})[channel] = value
+        for holder, channel, value in db.rows(sql, pattern):
+            found.setdefault(holder, {})[channel] = value
     return found

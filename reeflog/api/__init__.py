@@ -1,0 +1,1 @@
+"""The mailbox over HTTP and WebSocket. It needs the extra `api`."""

@@ -1,0 +1,80 @@
+"""What every request passes before its route: the token, the limit of connections, its query."""
+
+from collections import Counter
+from typing import Any
+
+import msgspec
+from litestar import Litestar
+from litestar.connection import ASGIConnection
+from litestar.middleware import ASGIMiddleware
+from litestar.openapi.spec import Parameter, Schema
+from litestar.types import ASGIApp, Receive, Scope, Send
+
+from reeflog.api import solana
+from reeflog.api.access import Access, Connection
+from reeflog.api.errors import STATUS, ApiError
+from reeflog.base.text import quote, suggest
+
+CONNECTIONS_MAX = 1000
+PUBLIC_PATH = "/openapi.json"
+
+
+class Gate(ASGIMiddleware):
+    """It goes by the method, so a new route is guarded without asking to be."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._connections = 0
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send, next_app: ASGIApp) -> None:
+        try:
+            if scope["path_template"] != PUBLIC_PATH:
+                self._admit(ASGIConnection(scope))
+        except ApiError as refusal:
+            if scope["type"] == "http":
+                raise
+            return await _refuse_upgrade(send, refusal)
+        self._connections += 1
+        try:
+            return await next_app(scope, receive, send)
+        finally:
+            self._connections -= 1
+
+    def _admit(self, connection: Connection) -> None:
+        scope, query = connection.scope, connection.query_params
+        if scope["type"] == "websocket":
+            self._access.require(connection, "write" if "consumer" in query else "read")
+            solana.check_query(dict(query))
+        else:
+            self._access.require(connection, "read" if scope["method"] == "GET" else "write")
+            takes = _query_of(connection.app, scope["path_template"], scope["method"])
+            _check_query(Counter(key for key, _ in query.multi_items()), takes)
+        if self._connections >= CONNECTIONS_MAX:
+            raise ApiError("busy", f"{CONNECTIONS_MAX} requests are under way; try again shortly")
+
+
+def _query_of(app: Litestar, path: str, method: str) -> dict[str, bool]:
+    """The keys that a route documents, and whether each may be repeated."""
+    operation = getattr((app.openapi_schema.paths or {})[path], method.lower())
+    return {
+        each.name: isinstance(each.schema, Schema) and each.schema.max_items is not None
+        for each in (operation and operation.parameters) or ()
+        if isinstance(each, Parameter) and each.param_in == "query"
+    }
+
+
+def _check_query(given: Counter[str], takes: dict[str, bool]) -> None:
+    """A mistyped filter or cursor must not quietly give other rows."""
+    for key, times in given.items():
+        if key not in takes:
+            near = suggest(key, takes)
+            fix = f"did you mean {near}?" if near else f"it takes {', '.join(takes) or 'none'}"
+            raise ApiError("invalid", f"{quote(key)} is no parameter of this route; {fix}")
+        if times > 1 and not takes[key]:
+            raise ApiError("invalid", f"{key} is given {times} times; give it once")
+
+
+async def _refuse_upgrade(send: Any, refusal: ApiError) -> None:
+    status, headers = STATUS[refusal.problem.cause], [(b"content-type", b"application/json")]
+    await send({"type": "websocket.http.response.start", "status": status, "headers": headers})
+    await send({"type": "websocket.http.response.body", "body": msgspec.json.encode(refusal.problem)})
