@@ -17,6 +17,7 @@ from reeflog.base.text import quote
 
 MAINNET_RPC = "https://api.mainnet-beta.solana.com"
 DEFAULT_DB = "reeflog.db"
+DEFAULT_API_LISTEN = "127.0.0.1:8420"
 COUNT_MAX = 2**63 - 1
 SECONDS_MAX = 2**31 - 1
 HYDRATORS_MAX = 64
@@ -77,6 +78,13 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     accounts_batch: Annotated[int, Meta(ge=1, le=100)] = 100
     retain_days: Annotated[int, Meta(ge=1, le=36_500)] | None = None
     retain_megabytes: Annotated[int, Meta(ge=1, le=2**40)] | None = None
+    api_listen: Text | None = None
+    api_read_tokens: tuple[str, ...] = ()
+    api_write_tokens: tuple[str, ...] = ()
+    api_no_token: bool = False
+    api_tls_certificate: Text | None = None
+    api_tls_key: Text | None = None
+    api_idls: tuple[Text, ...] = ()
 
     @property
     def wants_envelopes(self) -> bool:
@@ -103,13 +111,13 @@ def load_settings(path: str | None = None, **flags: Any) -> Settings:
         raise Refused(f"{where} sets nothing; add an [[endpoint]], or do without --settings")
     if any(plain_key(key) == "endpoint" and isinstance(table[key], dict) for key in table):
         raise Refused(f"{where}: [endpoint] has single brackets; write [[endpoint]]")
-    file = to_struct(table, _File, where, ["token"])
+    file = to_struct(table, _File, where, ["token", "api_read_tokens", "api_write_tokens"])
     given = {key: value for key, value in flags.items() if value is not None and value is not False}
     if file.program is not None and not is_address(file.program):
         raise Refused(f"{where}: program {quote(file.program)} is not 32 bytes of base58")
     merged = replace(file, **given)
-    if merged.listen:
-        parse_listen(merged.listen)
+    for listen in filter(None, (merged.listen, merged.api_listen)):
+        parse_listen(listen)
     return Settings(
         endpoints=_with_a_stream(_endpoints(file, given, where)),
         **{key: getattr(merged, key) for key in Options.__struct_fields__},
@@ -120,6 +128,11 @@ def require_transports(settings: Settings) -> None:
     needed = any(endpoint.grpc for endpoint in settings.endpoints)
     if needed and importlib.util.find_spec("grpc") is None:
         raise Refused("gRPC needs an extra that is not installed; run: pip install 'reeflog[grpc]'")
+
+
+def require_api() -> None:
+    if not all(map(importlib.util.find_spec, ("litestar", "uvicorn"))):
+        raise Refused("serve needs an extra that is not installed; run: pip install 'reeflog[api]'")
 
 
 def parse_listen(text: str) -> tuple[str, int]:

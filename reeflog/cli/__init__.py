@@ -37,6 +37,7 @@ MODULE_OF = {
     "backup": "storage",
     "restore": "storage",
     "relay": "relay",
+    "serve": "serve",
     "demo": "demo",
     "simnet": "simnet",
 }

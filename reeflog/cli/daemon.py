@@ -14,7 +14,7 @@ import click
 from reeflog.base import eventlog, stderr
 from reeflog.base.crashes import crash_of
 from reeflog.base.errors import ReeflogError
-from reeflog.base.settings import Settings, load_settings, require_transports
+from reeflog.base.settings import Settings, load_settings, require_api, require_transports
 from reeflog.base.signals import Signals
 from reeflog.cli.flags import start_options
 from reeflog.cli.output import note, report
@@ -24,7 +24,7 @@ from reeflog.journal.database import open_to_read
 from reeflog.journal.locks import Lock, claim, daemon_lock
 from reeflog.messages.wire import Role
 from reeflog.runtime import logfile
-from reeflog.runtime.launcher import LOOK_S, Launcher, read_briefing
+from reeflog.runtime.launcher import API, LOOK_S, Launcher, read_briefing
 
 CRASHED = 70
 REPORTED = (
@@ -75,7 +75,7 @@ def start(**flags: Any) -> None:
 
 
 @click.command()
-@click.argument("name", type=click.Choice([role.value for role in Role]))
+@click.argument("name", type=click.Choice([*(role.value for role in Role), API]))
 @start_options
 @click.option("--child", is_flag=True, hidden=True)
 def service(name: str, child: bool, **flags: Any) -> None:
@@ -91,6 +91,8 @@ def service(name: str, child: bool, **flags: Any) -> None:
         settings = load_settings(**flags)
         stop_at = None if settings.seconds is None else time.monotonic() + settings.seconds
         check(settings, "service")
+    if name == API:
+        require_api()
     _warn_on_stderr()
     module = importlib.import_module(f"reeflog.services.{name.replace('-', '_')}")
     try:
@@ -122,6 +124,8 @@ def check_without_journal(settings: Settings) -> None:
 
 @contextmanager
 def launched(settings: Settings) -> Iterator[Launcher]:
+    if settings.api_listen:
+        require_api()
     with claim(Lock(settings.db, "start"), settings.db):
         claim(daemon_lock(settings.db), settings.db).release()
         stderr.unblock()

@@ -115,10 +115,8 @@ journal_option = together(_db(DEFAULT_DB))
 db_option = together(journal_option, program_option)
 
 # These give keyword arguments for `load_settings`.
-rpc_options = together(
+settings_options = together(
     _db(None),
-    program_option,
-    click.option("--rpc", type=HTTP_URL, help="The node.  [default: public mainnet]"),
     click.option(
         "--settings",
         "path",
@@ -126,6 +124,11 @@ rpc_options = together(
         metavar="FILE",
         help="A TOML file of endpoints and defaults (or REEFLOG_SETTINGS).",
     ),
+)
+rpc_options = together(
+    settings_options,
+    program_option,
+    click.option("--rpc", type=HTTP_URL, help="The node.  [default: public mainnet]"),
 )
 content_options = together(
     click.option("--accounts", is_flag=True, help="Fetch every event's envelope."),

@@ -21,6 +21,7 @@ from reeflog.base.settings import Settings
 from reeflog.base.signals import Signals
 from reeflog.messages.wire import Role
 
+API = "api"  # A service with no role: it only reads, so the journal expects nothing of it.
 LOOK_S = 0.1
 BACKGROUND_LOOK_S = 1.0
 STEADY_S = 5.0
@@ -35,7 +36,7 @@ class Briefing(msgspec.Struct):
 
 @dataclass(eq=False)
 class Child:
-    role: Role
+    role: str
     process: subprocess.Popen[bytes] | None = None
     started_at: float = 0
     backoff: Backoff = field(default_factory=Backoff)
@@ -64,6 +65,8 @@ class Launcher:
     def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
         stop_at = None if settings.seconds is None else time.monotonic() + settings.seconds
         self.children = [Child(role) for role in roles_for(settings)]
+        if settings.api_listen:
+            self.children.append(Child(API))
         self.exit_code = 0
         self._briefing = Briefing(settings, stop_at)
         self._stop_at = float("inf") if stop_at is None else stop_at
