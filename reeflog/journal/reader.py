@@ -203,6 +203,11 @@ class Reader:
         sql = "SELECT * FROM retractions WHERE seq > ? AND seq <= ?"
         return list(map(self._retraction, self.db.rows(sql, page.after, page.cursor)))
 
+    def look(self) -> tuple[int, dict[Channel, int]]:
+        """A read of no rows: a number that changes with every commit, and each channel's end."""
+        with self._page("events", None):
+            return self._version_read, {channel: self.last(channel) for channel in TABLES}
+
     def has_changed(self) -> bool:
         """Whether anything was committed since the last read."""
         # Otherwise it would wait for ever on a file that nobody writes to any more.

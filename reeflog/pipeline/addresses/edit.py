@@ -58,8 +58,7 @@ def add(
     _check_options(db, wallet, label, mints, since_slot)
     report = Added(0, 0, None, db.fact("program"))
     with closing(_Sorted(given, source)) as chunks, JournalClient(db.path) as client:
-        if db.audit() == "index" and daemon_lock(db.path).is_held():
-            _require_room(db, chunks)
+        _require_room(db, chunks)
         for chunk in chunks:
             keys = list(chunk)
             labels = {key: text for key, own in chunk.items() if (text := own or label)}
@@ -72,19 +71,22 @@ def add(
 
 
 def remove(db: Database, given: Iterable[Given], *, source: str = "the list") -> Removed:
-    program = db.fact("program")
-    report = Removed(0, 0, program)
+    report = Removed(0, 0, db.fact("program"))
     unlabelled = (each._replace(label=None) for each in given)
     with closing(_Sorted(unlabelled, source)) as chunks, JournalClient(db.path) as client:
-        if program in chunks:
-            raise Refused(
-                f"{program} is the identity of {db.path}; use another --db to do without it"
-            )
+        _require_removable(db, chunks)
         for chunk in chunks:
             removed = client.commit(Unwatch(list(chunk)))["addresses_removed"]
             report.removed += removed
             report.absent += len(chunk) - removed
     return report
+
+
+def check(db: Database, to_add: Iterable[Given], to_remove: Iterable[Given]) -> None:
+    """Refuse what `add` or `remove` would, for a caller that makes several such calls."""
+    with closing(_Sorted(to_add, "add")) as added, closing(_Sorted(to_remove, "remove")) as removed:
+        _require_room(db, added)
+        _require_removable(db, removed)
 
 
 class _Sorted:
@@ -153,7 +155,14 @@ def _check_options(
         )
 
 
+def _require_removable(db: Database, chunks: _Sorted) -> None:
+    if (program := db.fact("program")) in chunks:
+        raise Refused(f"{program} is the identity of {db.path}; use another --db to do without it")
+
+
 def _require_room(db: Database, chunks: _Sorted) -> None:
+    if db.audit() != "index" or not daemon_lock(db.path).is_held():
+        return
     more = 0
     for chunk in chunks:
         if more := more + len(chunk) - len(addresses.among(db, chunk)):
