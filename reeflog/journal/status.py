@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from reeflog.journal import addresses as address_set
-from reeflog.journal import snapshot
+from reeflog.journal import bookmarks, snapshot
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.proof import backfills, coverage, token_accounts
@@ -66,6 +66,7 @@ class OpenGap(msgspec.Struct):
 
 class Status(Counts, kw_only=True):
     db: str
+    journal_id: str
     program: str | None
     audit: Audit
     running: bool
@@ -74,6 +75,7 @@ class Status(Counts, kw_only=True):
     open_gaps: list[OpenGap]
     endpoints: list[dict[str, Any]]  # The snapshot's views, each with its streams and its misses.
     backlog: snapshot.Backlog | None
+    consumers: list[bookmarks.ConsumerLag]
 
 
 class History(msgspec.Struct):
@@ -113,6 +115,7 @@ def read(db: Database) -> Status:
         return Status(
             **counts(db),
             db=db.path,
+            journal_id=db.fact("journal_id"),
             program=db.fact("program"),
             audit=db.audit(),
             running=daemon_lock(db.path).is_held(),
@@ -121,6 +124,7 @@ def read(db: Database) -> Status:
             open_gaps=_open_gaps(db),
             endpoints=_endpoints(db, seen) if seen else [],
             backlog=seen.backlog if seen else None,
+            consumers=bookmarks.lags(db),
         )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reeflog.journal import consumers, losses, snapshot, status
+from reeflog.journal import bookmarks, consumers, losses, snapshot, status
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.losses import Unavailable, Unreachable
@@ -46,6 +46,7 @@ class Facts:
     targets: list[Target]
     disk: Disk
     unwatched: token_accounts.Unwatched = token_accounts.ALL_WATCHED
+    lags: tuple[bookmarks.ConsumerLag, ...] = ()
 
     @property
     def silent_s(self) -> float:
@@ -82,6 +83,7 @@ def gather(db: Database, now_ms: int) -> Facts:
             targets=_targets(db, now_ms),
             disk=_disk(Path(db.path).resolve()),
             unwatched=token_accounts.unwatched(db),
+            lags=tuple(bookmarks.lags(db)),
         )
 
 

@@ -74,6 +74,10 @@ def families(facts: Facts) -> Iterator[Metric]:
     yield _gauge("unhealthy", "1 while `reeflog health` names this cause.", causes, "cause")
     yield from _journal(facts)
     yield from _targets(facts)
+    lags: dict[str, float] = {f"{each.kind} {each.name}": each.lag for each in facts.lags}
+    yield _gauge(
+        "consumer_lag_rows", "Rows after a cursor that the journal keeps.", lags, "consumer"
+    )
     if facts.snapshot:
         yield from _daemon(facts.snapshot)
 
