@@ -62,10 +62,19 @@ class EventOptions(LoopOptions, total=False):
 class Mailbox:
     """A journal, as a consumer sees it. It holds nothing open between calls.
 
+    `db` is its path, or the URL of `reeflog serve`, which takes a `token`.
+
     A loop that is given a consumer's `name` resumes from that consumer's cursor, and moves it once
     the loop's body has finished with a batch. Without a name it starts behind `after`, or at the
     beginning, and the caller keeps `batch.position`.
     """
+
+    def __new__(cls, db: StrPath = "reeflog.db", **_: Any) -> "Mailbox":
+        if isinstance(db, str) and "://" in db:
+            from reeflog.delivery.remote import RemoteMailbox
+
+            return super().__new__(RemoteMailbox)
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -74,7 +83,10 @@ class Mailbox:
         cursors: StrPath | None = None,
         rpc: str | None = None,
         settings: StrPath | None = None,
+        token: str | None = None,
     ) -> None:
+        if token is not None:
+            raise Refused("a token is for a server; give its URL in place of the journal's path")
         self.db = os.fspath(db)
         with Reader(self.db) as reader:
             self.journal_id = reader.journal_id
