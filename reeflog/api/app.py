@@ -1,9 +1,8 @@
 """The routes, put together, and the OpenAPI file that describes them."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from litestar import Litestar, Request, get
+from litestar import Litestar
 from litestar.datastructures import CacheControlHeader
 from litestar.di import Provide
 from litestar.openapi import OpenAPIConfig
@@ -33,7 +32,11 @@ _OPENAPI = OpenAPIConfig(
 
 def build_app(journal: ServedJournal, access: Access, idl_paths: Sequence[str]) -> Litestar:
     return Litestar(
-        [route for module in (feeds, consumers, addresses, lookups, solana) for route in module.ROUTES],
+        [
+            route
+            for module in (feeds, consumers, addresses, lookups, solana)
+            for route in module.ROUTES
+        ],
         dependencies={
             "journal": _always(journal),
             "cursors": _always(consumers.CursorStore(journal)),

@@ -71,7 +71,9 @@ class Pager:
 
         start, reading = await self.journal.read(begin)
         # A stream's first page too is read now, while a refusal can still have its status.
-        page = await pages.next_page(self.journal, start, reading, 0 if self.streams else self.wait_s)
+        page = await pages.next_page(
+            self.journal, start, reading, 0 if self.streams else self.wait_s
+        )
         if not self.streams:
             return Response(page.json, media_type=JSON)
         return Stream(self._stream(page, reading), media_type=EVENT_STREAM, headers=_STREAM_HEADERS)

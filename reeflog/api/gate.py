@@ -77,4 +77,6 @@ def _check_query(given: Counter[str], takes: dict[str, bool]) -> None:
 async def _refuse_upgrade(send: Any, refusal: ApiError) -> None:
     status, headers = STATUS[refusal.problem.cause], [(b"content-type", b"application/json")]
     await send({"type": "websocket.http.response.start", "status": status, "headers": headers})
-    await send({"type": "websocket.http.response.body", "body": msgspec.json.encode(refusal.problem)})
+    await send(
+        {"type": "websocket.http.response.body", "body": msgspec.json.encode(refusal.problem)}
+    )

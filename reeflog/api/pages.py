@@ -87,7 +87,12 @@ class Page:
         skipped = [Skip(*each) for each in self.batch.skipped]
         return msgspec.json.encode(
             Progress(
-                str(self.after), str(self.next), self.more, hold, skipped, self.complete_through_slot
+                str(self.after),
+                str(self.next),
+                self.more,
+                hold,
+                skipped,
+                self.complete_through_slot,
             )
         )
 
@@ -165,9 +170,7 @@ async def next_page(
             await watcher.wait(topics, page.heads, left_s)
 
 
-def _read(
-    at: FeedCursor, reading: Reading, heads: Heads, reader: Reader
-) -> Page:
+def _read(at: FeedCursor, reading: Reading, heads: Heads, reader: Reader) -> Page:
     require_valid(reader, at, at.feed)
     read: Any = read_channel if len(at.ids) == 1 else read_changes
     batch = read(reader, at.position, CHANNELS[at.feed][0], reading.view, reading.limit)

@@ -58,7 +58,9 @@ class Views:
         for name in names:
             if name not in self._paths:
                 known = ", ".join(self._paths) or "none; list their files in api_idls"
-                raise ApiError("not_found", f"there is no IDL {quote(name)}; the server has {known}")
+                raise ApiError(
+                    "not_found", f"there is no IDL {quote(name)}; the server has {known}"
+                )
         return load_idls([self._paths[name] for name in names], self._program)
 
 

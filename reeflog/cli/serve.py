@@ -11,7 +11,9 @@ from reeflog.cli.flags import settings_options
 
 @click.command()
 @settings_options
-@click.option("--listen", "api_listen", metavar="HOST:PORT", help=f"[default: {DEFAULT_API_LISTEN}]")
+@click.option(
+    "--listen", "api_listen", metavar="HOST:PORT", help=f"[default: {DEFAULT_API_LISTEN}]"
+)
 @click.option("--tls-certificate", "api_tls_certificate", metavar="FILE", help="In PEM.")
 @click.option("--tls-key", "api_tls_key", metavar="FILE", help="In PEM, with no passphrase.")
 @click.option("--idl", "api_idls", metavar="FILE", multiple=True, help="One that clients may name.")

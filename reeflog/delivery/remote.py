@@ -15,7 +15,15 @@ import requests
 
 from reeflog.base import urls
 from reeflog.base.errors import Refused, StorageError
-from reeflog.delivery.client import EventOptions, LoopOptions, Mailbox, Report, StrPath, _alone, _check_options
+from reeflog.delivery.client import (
+    EventOptions,
+    LoopOptions,
+    Mailbox,
+    Report,
+    StrPath,
+    _alone,
+    _check_options,
+)
 from reeflog.delivery.cursor import Cursor, Position
 from reeflog.delivery.feed import Batch, Feed, read_changes
 from reeflog.delivery.feed_cursor import FeedCursor, FeedName, feed_of
@@ -102,8 +110,10 @@ class RemoteMailbox(Mailbox):
     """A named consumer's cursor is kept on the server, unless `cursors` names a directory."""
 
     def __init__(
-        self, db: str, *, cursors: StrPath | None = None, token: str | None = None
+        self, db: str, *, cursors: StrPath | None = None, token: str | None = None, **local: object
     ) -> None:
+        if given := [name for name, value in local.items() if value is not None]:
+            raise Refused(f"`{given[0]}=` is not for a server; give only `token=` and `cursors=`")
         token = (token or os.environ.get("REEFLOG_API_TOKEN", "")).strip()
         if not (token.isascii() and token.isprintable()):
             raise Refused("the token cannot go in a header; it must be printable ASCII")
@@ -203,7 +213,9 @@ class _Loop:
     def position_of(self, text: str) -> int | Position:
         cursor = FeedCursor.parse(text)
         if cursor is None or (cursor.journal_id, cursor.feed) != (self.journal_id, self.feed):
-            raise Refused(f"the server's cursor {text} is of another journal or feed than this loop")
+            raise Refused(
+                f"the server's cursor {text} is of another journal or feed than this loop"
+            )
         return cursor.position
 
 

@@ -25,7 +25,9 @@ def of_kind(db: Database, kind: str) -> dict[str, Marks]:
 
 def of_holder(db: Database, kind: str, name: str) -> Marks:
     with storage_errors(db.path):
-        return dict(db.rows("SELECT channel, value FROM bookmarks WHERE name = ?", f"{kind} {name}"))
+        return dict(
+            db.rows("SELECT channel, value FROM bookmarks WHERE name = ?", f"{kind} {name}")
+        )
 
 
 def lags(db: Database) -> list[ConsumerLag]:
