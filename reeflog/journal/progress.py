@@ -1,0 +1,94 @@
+"""What a reader's cursor is worth: through which slot it has had everything, and if it is ours."""
+
+from collections import deque
+
+from reeflog.journal.database import Database
+from reeflog.journal.proof import coverage
+from reeflog.journal.reader import TABLES, Channel
+
+RUN_ROWS = 1000
+
+
+def first_slot(db: Database) -> int | None:
+    """From this slot on, a reader that starts at the beginning of what is kept misses nothing."""
+    origin: int | None = db.fact("origin_slot")
+    return None if origin is None else max(origin, coverage.first_kept_slot(db))
+
+
+def signature_at(db: Database, channel: Channel, row_id: int) -> str | None:
+    """None if the row was pruned, or was lost to a restore."""
+    table, key, members = TABLES[channel]
+    found: str | None = db.value(
+        f"SELECT signature FROM {table} WHERE {members} AND {key} = ?", row_id
+    )
+    return found
+
+
+def has_other_addresses(db: Database, seq: int, addresses: int) -> bool:
+    """Whether an event no longer names that many. The number may change until it is sealed."""
+    sql = "SELECT json_array_length(addresses) != ? FROM events WHERE seq = ?"
+    return bool(db.value(sql, addresses, seq))
+
+
+class Watermark:
+    """The journal's watermark, cut short below whatever one reader has yet to hear."""
+
+    def __init__(self, db: Database, channel: Channel) -> None:
+        self._db = db
+        self._events, self._retractions = _Backlog(db, channel), _Backlog(db, "reorgs")
+
+    def at(self, after: int, reorg_after: int, first: int | None) -> tuple[int | None, int | None]:
+        """The first and last slot of what a reader has whole. `first` is the previous answer's.
+
+        Call it within a read transaction, with cursors that never go back.
+        """
+        db = self._db
+        origin, watermark = db.fact("origin_slot"), db.fact("complete_through_slot")
+        if watermark is None:
+            return None, None
+        # The watermark stays where it is when a late event turns up below it. This does not.
+        on_their_way = db.row(
+            """SELECT (SELECT min(slot) FROM waiting WHERE slot >= ?1),
+                      (SELECT min(slot) FROM events INDEXED BY events_unsealed
+                       WHERE slot >= ?1 AND (seal = 'confirmed' OR seal = 'missing')),
+                      (SELECT min(slot) FROM events INDEXED BY events_unsettled WHERE slot >= ?1
+                       AND position IS NULL AND (seal = 'finalized' OR seal = 'error'))""",
+            origin,
+        )
+        unread = self._events.lowest(after, origin), self._retractions.lowest(reorg_after, origin)
+        below = (slot - 1 for slot in (*on_their_way, *unread) if slot is not None)
+        return first_slot(db) if first is None else first, min([watermark, *below])
+
+
+class _Backlog:
+    """The lowest slot past a cursor. Ids are not in the order of slots, so all must be looked at.
+
+    It remembers the answer for each full run of rows, so that a catch-up stays linear.
+    """
+
+    def __init__(self, db: Database, channel: Channel) -> None:
+        self._db = db
+        table, key, members = TABLES[channel]
+        counts = "slot >= ?3" if channel == "reorgs" else "slot >= ?3 AND reorg_id = 0"
+        self._sql = f"""SELECT count(*), max(id), min(slot) FROM (
+                            SELECT {key} AS id, iif({counts}, slot, NULL) AS slot FROM {table}
+                            WHERE {members} AND {key} > ?1 ORDER BY {key} LIMIT ?2)"""
+        self._runs: deque[tuple[int, int, int | None]] = deque()  # After, last, lowest slot.
+        self._origin: int | None = None
+
+    def lowest(self, after: int, origin: int) -> int | None:
+        runs = self._runs
+        if origin != self._origin:
+            self._origin = origin
+            runs.clear()
+        while runs and runs[0][0] < after:
+            runs.popleft()
+        count, last, nearest = self._db.row(self._sql, after, RUN_ROWS, origin)
+        newest = None
+        while count == RUN_ROWS:
+            start = runs[-1][1] if runs else last
+            count, last, newest = self._db.row(self._sql, start, RUN_ROWS, origin)
+            if count == RUN_ROWS:
+                runs.append((start, last, newest))
+        slots = (nearest, newest, *(slot for _, _, slot in runs))
+        return min((slot for slot in slots if slot is not None), default=None)
