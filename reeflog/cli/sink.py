@@ -1,0 +1,82 @@
+"""`sink`."""
+
+import importlib.util
+import re
+
+import click
+
+from reeflog.base import urls
+from reeflog.base.errors import Refused
+from reeflog.base.signals import Signals
+from reeflog.base.text import quote
+from reeflog.cli.flags import LINE_END, db_option
+from reeflog.cli.output import conclude, note, report
+from reeflog.decoding import load_idls
+from reeflog.delivery.bookmarks import BookmarkCursor
+from reeflog.journal.reader import Channel, Reader
+
+
+def _name(_: click.Context, param: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
+    name = text.rstrip(LINE_END).lower()  # As SQL reads a name without quotes.
+    if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", name):
+        raise Refused(
+            f"{param.opts[0]} {quote(urls.mask(text))} is not valid; give up to 63 letters, "
+            "digits and _, starting with neither a digit nor pg_"
+        )
+    return name
+
+
+@click.command()
+@db_option
+@click.option(
+    "--to",
+    metavar="URL",
+    envvar="REEFLOG_SINK_URL",
+    help="postgresql://... (or REEFLOG_SINK_URL, which keeps a password off the command line).",
+)
+@click.option("--schema", default="reeflog", show_default=True, callback=_name, help="For tables.")
+@click.option("--idl", metavar="FILE", multiple=True, help="Add its tables. May be repeated.")
+@click.option("--settled", is_flag=True, help="Only finalized events, in chain order.")
+@click.option("--rebuild", is_flag=True, help="First decode all that the journal keeps again.")
+@click.option("--once", is_flag=True, help="Stop when caught up, or at the first failure.")
+@click.option("--name", callback=_name, help="Of the journal's bookmark.  [default: the schema]")
+@click.option("--forget", callback=_name, metavar="NAME", help="Drop a bookmark, and do no more.")
+def sink(
+    db: str,
+    program: str | None,
+    to: str | None,
+    schema: str,
+    idl: tuple[str, ...],
+    settled: bool,
+    rebuild: bool,
+    once: bool,
+    name: str | None,
+    forget: str | None,
+) -> None:
+    """Keep typed tables in PostgreSQL up to date, until signalled.
+
+    Pruning waits for it until its bookmark is forgotten.
+    """
+    with Reader(db) as reader:
+        reader.db.require_watched(program, "sink")
+        if forget:
+            BookmarkCursor(reader.db, "sink", forget).forget()
+            report({"forgotten": forget})
+            return
+        if to is None:
+            raise Refused("sink: no database was given; give --to URL, or set REEFLOG_SINK_URL")
+        if importlib.util.find_spec("psycopg") is None:
+            raise Refused(
+                "sink needs an extra that is not installed; run: pip install 'reeflog[postgres]'"
+            )
+        from reeflog.delivery.postgres.sink import Sink
+        from reeflog.delivery.postgres.store import parameters
+
+        channel: Channel = "settled" if settled else "events"
+        bookmark = BookmarkCursor(reader.db, "sink", name or schema, channel)
+        writer = Sink(reader, bookmark, load_idls(idl, program or reader.program), schema, note)
+        with bookmark.alone():
+            done = writer.run(parameters(to), rebuild, once, Signals())
+    conclude(done, done.error if once else None)

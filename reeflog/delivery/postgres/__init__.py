@@ -1,0 +1,1 @@
+"""The feed, delivered to PostgreSQL. `layout.py` and `records.py` decide, and do no I/O."""
