@@ -28,6 +28,7 @@ MEASURES = (
     "hydrators",
     "grpc",
     "webhooks",
+    "sink",
 )
 HEADINGS = ("Measure", "Figure", "Beside", "Baseline", "Ratio", "Target", "Result")
 FAILURES = ("MISSED", "FAILED")

@@ -38,6 +38,7 @@ MODULE_OF = {
     "restore": "storage",
     "relay": "relay",
     "serve": "serve",
+    "sink": "sink",
     "demo": "demo",
     "simnet": "simnet",
 }
