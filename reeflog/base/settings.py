@@ -93,6 +93,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
 
 class Settings(Options, frozen=True, kw_only=True):
     endpoints: tuple[Endpoint, ...]  # In order of preference.
+    names_no_endpoint: bool = False  # So `endpoints` is the public one.
 
 
 class _File(Options, frozen=True, kw_only=True):
@@ -120,6 +121,7 @@ def load_settings(path: str | None = None, **flags: Any) -> Settings:
         parse_listen(listen)
     return Settings(
         endpoints=_with_a_stream(_endpoints(file, given, where)),
+        names_no_endpoint=not ("rpc" in given or file.rpc or file.endpoint),
         **{key: getattr(merged, key) for key in Options.__struct_fields__},
     )
 

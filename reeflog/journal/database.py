@@ -49,6 +49,7 @@ Fact = Literal[
     "backed_up_at",
     "accepted_through_seq",
     "mended_through_slot",
+    "accepted_reorg_id",
 ]
 
 

@@ -137,6 +137,13 @@ class AskPermit(Tagged, frozen=True):
     cost: Cost
 
 
+class AskEndpoints(Tagged, frozen=True):
+    """A one-shot command that was given no endpoint asks for the daemon's."""
+
+    sender: str
+    number: int
+
+
 # From the journal.
 
 
@@ -166,17 +173,24 @@ class Permit(Tagged, frozen=True):
     number: int
 
 
+class Configured(Tagged, frozen=True):
+    number: int
+    endpoints: tuple[Endpoint, ...]
+
+
 Message = (
     Heartbeat
     | Goodbye
     | TaskDone
     | Submit
     | AskPermit
+    | AskEndpoints
     | Assignment
     | ingest.Subscriptions
     | Ack
     | Nack
     | Permit
+    | Configured
 )
 
 encode = msgspec.msgpack.encode

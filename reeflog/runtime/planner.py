@@ -28,6 +28,7 @@ class Context:
     post: list[Result] = field(default_factory=list)  # Applied in the next commit.
     revision: int = 0  # Rises with each commit that may have changed a debt.
     last_round: bool = False
+    envelope_targets: set[str] = field(default_factory=set)  # Webhook targets that wait for them.
 
 
 class PlannedTask(NamedTuple):

@@ -79,6 +79,7 @@ def delivered(change: Change, receipt: Delivered) -> None:
     ):
         return
     _keep_receipt(change, *key, receipt.last_id, receipt.sha256)
+    change.tally["webhook.delivered"] += receipt.count
     sql = f"DELETE FROM webhook_outbox WHERE {_CURSOR} AND id <= ?3 RETURNING attempts"
     if failed := sum(db.column(sql, *key, receipt.last_id)):
         change.announce("webhook.recovered", target=key[0], kind=key[1], failed_attempts=failed)
@@ -105,6 +106,7 @@ def bounced(change: Change, bounce: Bounced) -> None:
         db.run(sql, *key, (bounce.count + 1) // 2)
     if bounce.step == "quarantine":
         _quarantine(change, bounce)
+        change.tally["webhook.dead_lettered"] += 1
         change.announce("webhook.dead_letter", target=key[0], seq=seq, error=bounce.error)
     elif bounce.attempt == 1:
         change.announce("webhook.blocked", target=key[0], kind=key[1], seq=seq, error=bounce.error)
