@@ -15,6 +15,7 @@ from reeflog.journal import addresses
 from reeflog.journal.database import Database
 from reeflog.journal.events import mentions
 from reeflog.journal.proof.coverage import Span
+from reeflog.journal.reader import PAGE_ROWS_MAX, TABLES, Channel
 from reeflog.messages.hydrate import Enrichment, Named, Wanted
 from reeflog.messages.seal import Claim
 from reeflog.messages.wallets import Watchlist
@@ -24,6 +25,11 @@ FOREVER = 2**63 - 1
 Content = Literal["payloads", "envelopes", "owners", "account_data"]
 
 _CLAIM = "seq, signature, slot, err, seal IN ('finalized', 'error')"
+# An arrival that is far ahead was stamped by a clock that has since been set back.
+_ENVELOPE_DUE = """account_state = 'owed' AND retry_at <= ? AND payload_state != 'owed'
+    AND first_seen - ? NOT BETWEEN 1 AND 10000"""
+_OF_WALLETS = """addresses CROSS JOIN mentions USING (address) CROSS JOIN events USING (seq, slot)
+    WHERE wallet = 1 AND slot >= ?"""
 
 
 def payloads(db: Database, now_ms: int, limit: int) -> list[Wanted]:
@@ -37,17 +43,57 @@ def payloads(db: Database, now_ms: int, limit: int) -> list[Wanted]:
     )
 
 
-def envelopes(db: Database, now_ms: int, limit: int, seen_by_ms: int = FOREVER) -> list[Wanted]:
+def envelopes(
+    db: Database,
+    now_ms: int,
+    limit: int,
+    seen_by_ms: int = FOREVER,
+    after_seq: int = 0,
+    through_seq: int = FOREVER,
+) -> list[Wanted]:
     """Events that lack only their envelope."""
     return _wanted(
         db,
-        """events INDEXED BY events_envelope_owed
-           WHERE account_state = 'owed' AND retry_at <= ? AND payload_state != 'owed'
-               AND first_seen <= ? ORDER BY seq LIMIT ?""",
+        f"""events INDEXED BY events_envelope_owed
+            WHERE seq > ? AND seq <= ? AND {_ENVELOPE_DUE} ORDER BY seq LIMIT ?""",
+        after_seq,
+        through_seq,
         now_ms,
         seen_by_ms,
         limit,
     )
+
+
+def envelopes_ahead(
+    db: Database, channel: Channel, after: int, now_ms: int, limit: int, seen_by_ms: int
+) -> list[Wanted]:
+    """Those among the next page of a consumer, which pays for nothing behind its cursor."""
+    _, key, members = TABLES[channel]
+    return _wanted(
+        db,
+        f"""(SELECT signature, slot, attempts, account_state, payload_state, retry_at, first_seen
+             FROM events WHERE {members} AND {key} > ? ORDER BY {key} LIMIT {PAGE_ROWS_MAX})
+            WHERE {_ENVELOPE_DUE} LIMIT ?""",
+        after,
+        now_ms,
+        seen_by_ms,
+        limit,
+    )
+
+
+def first_wallet_slot(db: Database, first_slot: int) -> int | None:
+    """The lowest slot from this one on in which a wallet's event is owed its envelope."""
+    sql = f"SELECT min(slot) FROM {_OF_WALLETS} AND account_state = 'owed'"
+    slot: int | None = db.value(sql, first_slot)
+    return slot
+
+
+def of_wallets(
+    db: Database, first_slot: int, now_ms: int, limit: int, seen_by_ms: int
+) -> list[Wanted]:
+    """Wallets' events that lack only their envelope, the newest first."""
+    source = f"{_OF_WALLETS} AND {_ENVELOPE_DUE} GROUP BY seq ORDER BY seq DESC LIMIT ?"
+    return _wanted(db, source, first_slot, now_ms, seen_by_ms, limit)
 
 
 def waiting(db: Database, now_ms: int, limit: int, slots: Span) -> list[Wanted]:
@@ -75,12 +121,14 @@ def enrichments(
 
 
 def count(db: Database, debt: Content, through_seq: int) -> int:
-    source = {
-        "payloads": "events INDEXED BY events_payload_owed WHERE payload_state = 'owed'",
-        "envelopes": "events INDEXED BY events_envelope_owed WHERE account_state = 'owed'",
-    }.get(debt, f"envelopes INDEXED BY envelopes_{debt}_owed WHERE {debt} IS NULL")
-    owed: int = db.value(f"SELECT count(*) FROM {source} AND seq <= ?", through_seq)
+    owed: int = db.value(f"SELECT count(*) FROM {_owing(debt)} AND seq <= ?", through_seq)
     return owed + (db.value("SELECT waiting FROM sizes") if debt == "payloads" else 0)
+
+
+def count_below(db: Database, debt: Content | Literal["seals"], slot: int) -> int:
+    its_slot = "SELECT slot FROM events WHERE seq = owing.seq"
+    owed: int = db.value(f"SELECT count(*) FROM {_owing(debt)} AND ({its_slot}) <= ?", slot)
+    return owed
 
 
 def first_owed(db: Database) -> list[tuple[int, str]]:
@@ -88,6 +136,14 @@ def first_owed(db: Database) -> list[tuple[int, str]]:
     return db.rows(
         """SELECT seq, reason FROM events INDEXED BY events_payload_owed
            WHERE payload_state = 'owed' ORDER BY seq LIMIT 1"""
+    )
+
+
+def first_envelope(db: Database) -> list[tuple[int, str]]:
+    """The same for consumers that want envelopes."""
+    return db.rows(
+        """SELECT seq, reason FROM events INDEXED BY events_envelope_owed
+           WHERE account_state = 'owed' ORDER BY seq LIMIT 1"""
     )
 
 
@@ -183,6 +239,15 @@ def relisting(db: Database, address: str, due_ms: int, ripe_ms: int) -> tuple[Sp
             break
         last = next_last
     return Span(first, last), lister
+
+
+def _owing(debt: str) -> str:
+    table, index, where = {
+        "payloads": ("events", "payload_owed", "payload_state = 'owed'"),
+        "envelopes": ("events", "envelope_owed", "account_state = 'owed'"),
+        "seals": ("events", "unsealed", "(seal = 'confirmed' OR seal = 'missing')"),
+    }.get(debt, ("envelopes", f"{debt}_owed", f"{debt} IS NULL"))
+    return f"{table} AS owing INDEXED BY {table}_{index} WHERE {where}"
 
 
 def _wanted(db: Database, source: str, *values: int) -> list[Wanted]:

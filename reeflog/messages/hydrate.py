@@ -8,6 +8,7 @@ from reeflog.messages.base import BaseTask, Cost, Record, Tagged
 from reeflog.messages.ingest import TxRecord
 
 ACCOUNTS_PER_CALL = 100
+NULL_ANSWER = "the node answered null"
 Enrichment = Literal["owners", "account_data"]
 
 

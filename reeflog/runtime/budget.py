@@ -1,11 +1,13 @@
 """One endpoint's rate budget, for all processes together."""
 
+import re
 from collections import defaultdict, deque
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from reeflog.base.settings import Endpoint
 from reeflog.messages.base import Cost
+from reeflog.solana.failures import Failure, Reason
 
 ALL_METHODS = "*"
 PUBLIC_HOSTS = ("api.mainnet-beta.solana.com", "api.mainnet.solana.com")
@@ -35,6 +37,7 @@ class Budget:
         public = urlsplit(endpoint.rpc).hostname in PUBLIC_HOSTS and self._overall is None
         self._per_method = PUBLIC_CALLS_PER_SECOND if public else None
         self._learned: dict[str, Learned] = {}
+        self._keys: dict[str, tuple[int, float]] = {}  # By method: the most, and since when.
         self._paid_off_at: dict[str, float] = {}
         self._accepted: defaultdict[str, deque[tuple[float, int]]] = defaultdict(deque)
 
@@ -52,6 +55,11 @@ class Budget:
     def limits(self, now: float) -> dict[str, float]:
         methods = {ALL_METHODS, *self._paid_off_at, *self._learned}
         return {name: round(rate, 2) for name in methods if (rate := self.limit(name, now))}
+
+    def seconds_for(self, cost: Cost, now: float) -> float:
+        """How long the tightest of the limits takes to allow these calls."""
+        limited = (calls / rate for m, calls in cost.items() if (rate := self.limit(m, now)))
+        return max(limited, default=0)
 
     def ready_at(self, cost: Cost) -> float:
         return max(self._paid_off_at.get(method, float("-inf")) for method in (ALL_METHODS, *cost))
@@ -74,6 +82,18 @@ class Budget:
         span_s = min(now - recent[0][0] + wait_s, WINDOW_S) if recent else WINDOW_S
         rate = LEARNED_SHARE * sum(calls for _, calls in recent) / max(span_s, 1)
         self._learned[method] = Learned(max(rate, LEARNED_MIN), now)
+
+    def keys_max(self, method: str, most: int, now: float) -> int:
+        """How many keys one call may name."""
+        learned, at = self._keys.get(method, (most, now))
+        return most if now - at > FORGET_AFTER_S else min(learned, most)
+
+    def note_keys(self, failure: Failure | None, asked: int, now: float) -> None:
+        """After a refusal of so many keys, take the number that it names, or else a third."""
+        if failure and failure.reason == Reason.TOO_MANY_KEYS:
+            named = map(int, re.findall(r"\b[1-9][0-9]{0,2}\b", failure.detail))
+            fewer = max((each for each in named if each < asked), default=max(asked // 3, 1))
+            self._keys[failure.method] = (self.keys_max(failure.method, fewer, now), now)
 
     def _recent(self, method: str, now: float) -> deque[tuple[float, int]]:
         recent = self._accepted[method]

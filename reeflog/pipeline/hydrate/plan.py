@@ -1,14 +1,16 @@
-"""Handing the hydrators what is owed: payloads first, then old history, envelopes and accounts."""
+"""Handing the hydrators what is owed: the live edge first, then older slots and accounts."""
 
 from collections import Counter, deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 from reeflog.base.clock import Cadence
 from reeflog.base.eventlog import emit
-from reeflog.journal import debts
+from reeflog.journal import addresses, debts
 from reeflog.journal.proof import gaps
 from reeflog.journal.proof.coverage import LAST_SLOT, Span
 from reeflog.messages.hydrate import (
+    NULL_ANSWER,
     Enrich,
     Enriched,
     Enrichment,
@@ -19,6 +21,8 @@ from reeflog.messages.hydrate import (
     pool,
 )
 from reeflog.messages.wire import Outcome, Role
+from reeflog.pipeline.hydrate.delay import Delay
+from reeflog.pipeline.hydrate.envelopes import Envelopes
 from reeflog.runtime.budget import ALL_METHODS
 from reeflog.runtime.endpoints import EndpointState
 from reeflog.runtime.planner import (
@@ -39,14 +43,19 @@ CALLS_PER_TASK_MAX = 4
 RECENT_SLOTS = 2000
 WRITE_OFF_AT_ATTEMPTS = 3
 CRASH_REST_S = 5.0  # A task that raised would only raise again.
-GRPC_GRACE_MS = 3000  # A socket's event gets this long for its gRPC copy to bring the envelope.
 
+ACCOUNTS = "getMultipleAccounts"
 POOL_FOR_S = 0.5
 ENRICH_EVENTS_MAX = 100
 ENRICH_CALLS_MAX = 4
 ENRICH_TASKS_MAX = 16
 
 Owed = Callable[[int, int], list[Wanted]]  # Takes the time and a limit.
+
+
+class Chosen(NamedTuple):
+    wanted: list[Wanted]
+    at: float
 
 
 class HydratePlanner(Planner):
@@ -77,7 +86,7 @@ class HydratePlanner(Planner):
         task = next_hydration(self._queue, self._task_size(node), threshold, first_kept)
         for wanted in task.wanted:
             self._queue.remove(wanted)
-        return PlannedTask(task, [node], task.wanted)
+        return PlannedTask(task, [node], Chosen(task.wanted, self._read_at))
 
     def tick(self) -> None:
         while self._resting and self._resting[0][0] <= self.context.clock.now():
@@ -102,7 +111,7 @@ class HydratePlanner(Planner):
         return failed(Failure(reason, miss.reason, planned.nodes[0].name))
 
     def _release(self, planned: PlannedTask) -> None:
-        self._claimed.difference_update(wanted.signature for wanted in planned.subject)
+        self._claimed.difference_update(wanted.signature for wanted in planned.subject.wanted)
 
     def _refill(self) -> None:
         clock = self.context.clock
@@ -130,6 +139,21 @@ class HydratePlanner(Planner):
         return max(1, min([size, *(int(limit) for limit in limits if limit)]))
 
 
+class LiveEnvelopePlanner(HydratePlanner):
+    def __init__(self, context: Context, claimed: set[str], envelopes: Envelopes) -> None:
+        super().__init__(context, claimed, envelopes.live, background=False)
+        self._delay: Delay = envelopes.delay
+
+    def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
+        super().closed(planned, outcome)
+        wanted, chosen_at = planned.subject
+        if isinstance(fetched := outcome.result, Fetched) and not wanted[0].attempts:
+            if any(miss.reason == NULL_ANSWER for miss in fetched.misses):
+                self._delay.note_null(chosen_at)
+            elif fetched.records:
+                self._delay.note_answer()
+
+
 class EnrichPlanner(Planner):
     role = Role.HYDRATOR
     background = True
@@ -147,10 +171,10 @@ class EnrichPlanner(Planner):
         self._tasks_out = 0
 
     def next_task(self) -> PlannedTask | None:
-        context, per_call = self.context, self._per_call
+        context = self.context
         if self._tasks_out >= ENRICH_TASKS_MAX or self._attempts.is_resting(context):
             return None
-        node = context.endpoints.choose({"getMultipleAccounts": 1}, self._attempts.avoid)
+        node = context.endpoints.choose({ACCOUNTS: 1}, self._attempts.avoid)
         if node is None or not (self._cadence.fires() or context.last_round):
             return None
         most = min(ENRICH_EVENTS_MAX, self._left)
@@ -158,6 +182,7 @@ class EnrichPlanner(Planner):
         if not owed:
             self._attempts.avoid.clear()
             return None
+        per_call = node.budget.keys_max(ACCOUNTS, self._per_call, context.clock.now())
         events = pool(owed, per_call * ENRICH_CALLS_MAX)
         if len(events) < len(owed) or len(owed) == ENRICH_EVENTS_MAX:
             self._cadence.hurry()
@@ -169,6 +194,10 @@ class EnrichPlanner(Planner):
     def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
         self._claimed.difference_update(event.seq for event in planned.subject)
         self._tasks_out -= 1
+        task, now = planned.task, self.context.clock.now()
+        assert isinstance(task, Enrich)
+        asked = min(task.per_call, len(task.addresses()))
+        planned.nodes[0].budget.note_keys(outcome.failure, asked, now)
         if isinstance(outcome.result, Enriched):
             self._left -= len(outcome.result.packed_by_seq)
         self._attempts.note(self.context, outcome.failure)
@@ -179,7 +208,7 @@ class EnrichPlanner(Planner):
 def planners(context: Context) -> list[Planner]:
     db, settings = context.db, context.settings
     claimed: set[str] = set()
-    grace_ms = GRPC_GRACE_MS if any(endpoint.grpc for endpoint in settings.endpoints) else 0
+    envelopes = Envelopes(context)
 
     def first_recent_slot() -> int:
         return (context.endpoints.tip() or 0) - RECENT_SLOTS
@@ -201,23 +230,20 @@ def planners(context: Context) -> list[Planner]:
     def history(now_ms: int, limit: int) -> list[Wanted]:
         return debts.waiting(db, now_ms, limit, Span(0, first_recent_slot() - 1))
 
-    def envelopes(now_ms: int, limit: int) -> list[Wanted]:
-        return debts.envelopes(db, now_ms, limit, seen_by_ms=now_ms - grace_ms)
+    def fetching(owed: Owed, background: bool = False) -> HydratePlanner:
+        return HydratePlanner(context, claimed, owed, background)
 
-    fetching = [
-        (payloads, False, settings.payload_limit or settings.wants_envelopes),
-        (dropped, False, True),
-        (recently_missed, False, True),
-        (history, True, True),
-        (envelopes, True, settings.wants_envelopes),
+    # Live envelopes may take the whole budget, so an outage's backlog needs a share of its own.
+    is_shared = settings.wants_envelopes or settings.webhook_config or addresses.counts(db).wallets
+    per_call = settings.accounts_batch
+    wanted: list[tuple[Planner, object]] = [
+        (fetching(payloads), settings.payload_limit or settings.wants_envelopes),
+        (fetching(dropped), True),
+        (LiveEnvelopePlanner(context, claimed, envelopes), True),
+        (fetching(recently_missed, background=bool(is_shared)), True),
+        (fetching(history, background=True), True),
+        (fetching(envelopes.older, background=True), settings.wants_envelopes),
+        (EnrichPlanner(context, "owners", per_call), settings.owners),
+        (EnrichPlanner(context, "account_data", per_call), settings.account_data),
     ]
-    enriching: list[tuple[Enrichment, bool]]
-    enriching = [("owners", settings.owners), ("account_data", settings.account_data)]
-    return [
-        *(
-            HydratePlanner(context, claimed, owed, background)
-            for owed, background, on in fetching
-            if on
-        ),
-        *(EnrichPlanner(context, what, settings.accounts_batch) for what, on in enriching if on),
-    ]
+    return [planner for planner, is_on in wanted if is_on]

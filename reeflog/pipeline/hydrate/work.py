@@ -1,6 +1,6 @@
 """Fetching whole transactions, for their logs and their envelopes."""
 
-from reeflog.messages.hydrate import Enrich, Fetched, Hydrate, Miss, Wanted
+from reeflog.messages.hydrate import NULL_ANSWER, Enrich, Fetched, Hydrate, Miss, Wanted
 from reeflog.messages.ingest import TxRecord
 from reeflog.messages.wire import Outcome
 from reeflog.pipeline import records
@@ -64,7 +64,7 @@ def _judge(
     if answer is None:
         if wanted.slot < first_kept:
             return Miss(*key, "unavailable", f"pruned; first available block: {first_kept}")
-        return Miss(*key, "owed", "the node answered null")
+        return Miss(*key, "owed", NULL_ANSWER)
     if isinstance(answer, Transaction):
         if answer.slot != wanted.slot:
             return Miss(*key, "contradicted", f"the node has it in slot {answer.slot}")
