@@ -10,6 +10,7 @@ from reeflog.journal import bookmarks, snapshot
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.proof import backfills, coverage, token_accounts
+from reeflog.messages.base import Cost
 from reeflog.messages.commands import Audit
 
 OPEN_GAPS_SHOWN = 20
@@ -28,6 +29,7 @@ class Counts(msgspec.Struct, kw_only=True):
     suspects: int
     gaps: int
     gaps_open: int
+    blind_window_ms: int  # From opening to closing, of the gaps that are closed.
     backfilled: int
     waiting: int
     payload_pending: int
@@ -74,6 +76,7 @@ class Status(Counts, kw_only=True):
     newest_signature: str | None
     open_gaps: list[OpenGap]
     endpoints: list[dict[str, Any]]  # The snapshot's views, each with its streams and its misses.
+    calls: dict[str, int]  # By method, of every run of the daemon.
     backlog: snapshot.Backlog | None
     consumers: list[bookmarks.ConsumerLag]
 
@@ -106,7 +109,7 @@ class AddressPage(msgspec.Struct):
 
 def counts(db: Database) -> dict[str, Any]:
     with storage_errors(db.path), db:
-        return msgspec.structs.asdict(_counts(db))
+        return msgspec.structs.asdict(read_counts(db))
 
 
 def read(db: Database) -> Status:
@@ -123,6 +126,7 @@ def read(db: Database) -> Status:
             newest_signature=_signature_at_end(db, "DESC"),
             open_gaps=_open_gaps(db),
             endpoints=_endpoints(db, seen) if seen else [],
+            calls=_calls(db),
             backlog=seen.backlog if seen else None,
             consumers=bookmarks.lags(db),
         )
@@ -131,6 +135,15 @@ def read(db: Database) -> Status:
 def report(db: Database) -> dict[str, Any]:
     plain: dict[str, Any] = msgspec.to_builtins(read(db))
     return plain
+
+
+def call_counters(by_endpoint: dict[str, Cost]) -> dict[str, int]:
+    """What a task's calls add to the journal's counters."""
+    return {
+        f"calls.{endpoint}.{method}": count
+        for endpoint, calls in by_endpoint.items()
+        for method, count in calls.items()
+    }
 
 
 def address_page(
@@ -170,7 +183,8 @@ def address(db: Database, watched: str) -> Address:
     )
 
 
-def _counts(db: Database) -> Counts:
+def read_counts(db: Database) -> Counts:
+    """Within the caller's transaction."""
     census: Counter[str] = Counter()
     for source, seal, failed, payload, account, events in db.rows("SELECT * FROM census"):
         for key in ("all", source, seal, f"payload {payload}", f"account {account}"):
@@ -191,6 +205,9 @@ def _counts(db: Database) -> Counts:
         suspects=db.value("SELECT count(*) FROM suspects"),
         gaps=db.value("SELECT count(*) FROM gaps"),
         gaps_open=db.value("SELECT count(*) FROM gaps WHERE closed_at IS NULL"),
+        blind_window_ms=db.value(
+            "SELECT coalesce(sum(max(closed_at - opened_at, 0)), 0) FROM gaps"
+        ),
         backfilled=census["backfill"] + census["repair"],
         waiting=waiting,
         payload_pending=census["payload owed"] + waiting,
@@ -236,6 +253,15 @@ def _open_gaps(db: Database) -> list[OpenGap]:
     return [OpenGap(*row) for row in rows]
 
 
+def _calls(db: Database, endpoint: str | None = None) -> dict[str, int]:
+    calls: Counter[str] = Counter()
+    for name, count in db.rows("SELECT name, value FROM counters WHERE name GLOB 'calls.*'"):
+        called, _, method = name.removeprefix("calls.").rpartition(".")
+        if endpoint in (None, called):
+            calls[method] += count
+    return dict(calls)
+
+
 def _endpoints(db: Database, seen: snapshot.Snapshot) -> list[dict[str, Any]]:
     described = []
     for endpoint in seen.endpoints:
@@ -246,6 +272,11 @@ def _endpoints(db: Database, seen: snapshot.Snapshot) -> list[dict[str, Any]]:
         ]
         missed = min((stream["missed"] for stream in streams), default=0)
         described.append(
-            {**msgspec.to_builtins(endpoint), "streams": streams, "socket_missed": missed}
+            {
+                **msgspec.to_builtins(endpoint),
+                "streams": streams,
+                "socket_missed": missed,
+                "calls_by_method": _calls(db, endpoint.name),
+            }
         )
     return described

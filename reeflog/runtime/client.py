@@ -9,19 +9,32 @@ from typing import Self
 
 from reeflog.base import urls
 from reeflog.base.clock import Clock
-from reeflog.base.errors import StorageError
+from reeflog.base.errors import Refused, StorageError
 from reeflog.base.settings import Endpoint
 from reeflog.journal.database import open_to_read
 from reeflog.journal.locks import daemon_lock, writer_lock
 from reeflog.journal.writer import Writer
 from reeflog.messages.base import Cost
-from reeflog.messages.wire import Ack, AskPermit, Goodbye, Message, Nack, Permit, Result, Submit
+from reeflog.messages.wire import (
+    Ack,
+    AskEndpoints,
+    AskPermit,
+    Configured,
+    Goodbye,
+    Message,
+    Nack,
+    Permit,
+    Result,
+    Submit,
+)
 from reeflog.runtime import logfile
 from reeflog.runtime.sockets import JOURNAL, Sockets
 
 RESEND_S = 2.0
 LOOK_S = 0.1
 PATIENCE_S = 30.0
+
+Answer = Ack | Nack | Permit | Configured
 
 _serials = count(1)
 
@@ -69,6 +82,19 @@ class JournalClient:
         answer = self._ask(ask, time.monotonic() + PATIENCE_S)
         return answer is not None or not self._daemon.is_held()
 
+    def endpoints(self) -> tuple[Endpoint, ...] | None:
+        """The running daemon's, if there is one. They come by its socket, which is private."""
+        if self._writer or not self._daemon.is_held():
+            return None
+        ask = AskEndpoints(self._inbox().name, next(self._numbers))
+        answer = self._ask(ask, time.monotonic() + PATIENCE_S)
+        if not isinstance(answer, Configured):
+            raise Refused(
+                f"the daemon of {self._db_path} has not said which endpoints it uses; give --rpc "
+                "or --settings, or run this as the daemon's user"
+            )
+        return answer.endpoints
+
     def close(self) -> None:
         if self._sockets and self._daemon.is_held():
             self._sockets.send(JOURNAL, Goodbye(self._sockets.name))
@@ -86,7 +112,7 @@ class JournalClient:
             self._sockets = self._resources.enter_context(Sockets(self._db_path, name))
         return self._sockets
 
-    def _ask(self, question: Submit | AskPermit, deadline: float) -> Message | None:
+    def _ask(self, question: Submit | AskPermit | AskEndpoints, deadline: float) -> Message | None:
         """None if the daemon has gone, or the time is up."""
         sockets = self._inbox()
         resend_at = 0.0
@@ -96,7 +122,7 @@ class JournalClient:
                 resend_at = now + RESEND_S
             answers = sockets.receive(LOOK_S)
             for answer in answers:
-                if isinstance(answer, Ack | Nack | Permit) and answer.number == question.number:
+                if isinstance(answer, Answer) and answer.number == question.number:
                     return answer
             if not answers and not self._daemon.is_held():
                 break

@@ -9,6 +9,7 @@ from reeflog.base.clock import Backoff, Clock
 from reeflog.base.errors import Refused, StorageError
 from reeflog.base.eventlog import emit, off_event, on_event
 from reeflog.base.settings import Settings
+from reeflog.journal import status
 from reeflog.journal.writer import Writer
 from reeflog.messages import wire
 from reeflog.messages.audit import Listed
@@ -158,6 +159,7 @@ class Engine:
                     submits.append(message)
                 case wire.TaskDone():
                     sent = self.dispatcher.take(message.token)
+                    self.context.counts.update(status.call_counters(message.calls))
                     if message.crash:
                         message.crash.announce(sent.worker.name if sent else "worker")
                     if sent and (staged := stage(sent, message)):
@@ -171,6 +173,9 @@ class Engine:
                         self._told = None
                 case wire.AskPermit():
                     self.scheduler.ask(message)
+                case wire.AskEndpoints():
+                    endpoints = self.context.settings.endpoints
+                    self._send(message.sender, wire.Configured(message.number, endpoints))
                 case wire.Goodbye():
                     self._part_with(message.sender, "left")
         return finished, submits
