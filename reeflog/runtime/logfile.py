@@ -9,9 +9,11 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import Any
 
+from reeflog.base.clock import Clock
 from reeflog.base.errors import Refused
 from reeflog.base.eventlog import describe, off_event, on_event
 from reeflog.runtime.presence import identity
+from reeflog.runtime.routine import WithoutRoutine
 
 ROTATE_AT_BYTES = 32 * 2**20
 ROTATED_FILES_KEPT = 5
@@ -47,11 +49,12 @@ def writing_to(path: str) -> Iterator[None]:
     def write(name: str, fields: Mapping[str, Any]) -> None:
         file.emit(logging.makeLogRecord({"msg": format_line(name, fields)}))
 
-    on_event(write)
+    observer = WithoutRoutine(write, Clock())
+    on_event(observer)
     try:
         yield
     finally:
-        off_event(write)
+        off_event(observer)
         with suppress(OSError):
             file.close()
 
