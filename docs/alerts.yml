@@ -19,6 +19,12 @@ groups:
         annotations:
           summary: The journal process runs, but writes nothing.
 
+      - alert: ReeflogJournalAhead
+        expr: reeflog_unhealthy{cause="journal_ahead"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The journal took a wrong reply for the finalized slot, and needs mending.
+
       - alert: ReeflogDiskLow
         expr: reeflog_unhealthy{cause="disk_low"} == 1
         labels: {severity: critical}
@@ -32,12 +38,24 @@ groups:
         annotations:
           summary: At this rate the journal's disk is full within a day.
 
+      - alert: ReeflogWalGrowing
+        expr: reeflog_unhealthy{cause="wal_growing"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A reader keeps the journal's write-ahead log from being emptied.
+
       - alert: ReeflogServiceMissing
         expr: reeflog_workers == 0
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: No {{ $labels.role }} is running.
+
+      - alert: ReeflogNodeUnreachable
+        expr: reeflog_unhealthy{cause="node_unreachable"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: No endpoint answers, so nothing is being proven.
 
       - alert: ReeflogEndpointBenched
         expr: reeflog_endpoint_benched == 1
@@ -52,11 +70,23 @@ groups:
         annotations:
           summary: An endpoint's listing left out finalized transactions.
 
+      - alert: ReeflogBudgetShort
+        expr: reeflog_unhealthy{cause="budget_short"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The rate budget cannot pay for the audit of every address.
+
       - alert: ReeflogStreamStalled
         expr: reeflog_unhealthy{cause="stream_stalled"} == 1
         labels: {severity: warning}
         annotations:
           summary: A stream is down or keeps failing, so events may come late.
+
+      - alert: ReeflogStreamRefused
+        expr: reeflog_unhealthy{cause="stream_refused"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A provider refuses to stream some of the addresses.
 
       - alert: ReeflogTipStalled
         expr: reeflog_unhealthy{cause="tip_stalled"} == 1
@@ -105,6 +135,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A webhook target keeps failing.
+
+      - alert: ReeflogConsumerStalled
+        expr: reeflog_unhealthy{cause="consumer_stalled"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A consumer has rows waiting, and its cursor does not move.
 
       - alert: ReeflogDeadLetters
         expr: reeflog_webhook_dead_letters > 0

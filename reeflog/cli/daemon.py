@@ -17,29 +17,16 @@ from reeflog.base.errors import ReeflogError
 from reeflog.base.settings import Settings, load_settings, require_api, require_transports
 from reeflog.base.signals import Signals
 from reeflog.cli.flags import start_options
-from reeflog.cli.output import note, report
+from reeflog.cli.output import conclude, note
 from reeflog.delivery.webhooks.config import load_targets
-from reeflog.journal import status
 from reeflog.journal.database import open_to_read
 from reeflog.journal.locks import Lock, claim, daemon_lock
 from reeflog.messages.wire import Role
+from reeflog.ops.summary import summarize
 from reeflog.runtime import logfile
 from reeflog.runtime.launcher import API, LOOK_S, Launcher, read_briefing
 
 CRASHED = 70
-REPORTED = (
-    "ws_dupes",
-    "backfill_new",
-    "disconnects",
-    "reconnects",
-    "seal_passes",
-    "seal_promoted",
-    "repair_passes",
-    "reorg_passes",
-    "reorg_considered",
-    "reorg_reverted",
-    "reorg_incomplete_passes",
-)
 
 
 @click.command()
@@ -48,7 +35,7 @@ def start(**flags: Any) -> None:
     """Run the daemon, until it is signalled or --seconds have passed.
 
     Each service is a process of its own, and one that dies is restarted. A cadence of 0 turns
-    that pass off.
+    that pass off. If --seconds end with work left, it says what, and exits 3.
     """
     settings = load_settings(**flags)
     check(settings, "start")
@@ -57,21 +44,13 @@ def start(**flags: Any) -> None:
     with launched(settings) as launcher:
         while launcher.goes_on(signals):
             time.sleep(LOOK_S)
-    done = _counters(settings.db) - before
     ran_s = settings.seconds
     if ran_s is None or signals.stopping:
         ran_s = round(time.monotonic() - started_at)
     with closing(open_to_read(settings.db)) as db:
-        report(
-            {
-                **{name: done[name] for name in REPORTED},
-                "ws_new": done["ws_new"] + done["grpc_new"],
-                "repair_filled": done["repair_new"],
-                "program": db.fact("program"),
-                "seconds": ran_s,
-                "journal": status.counts(db),
-            }
-        )
+        summary = summarize(db, settings, before, ran_s)
+    left = f"left to do: {', '.join(summary.left)}; start it again, for longer"
+    conclude(summary, left if summary.left and not signals.stopping else None)
 
 
 @click.command()

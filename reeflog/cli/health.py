@@ -32,12 +32,26 @@ from reeflog.ops.facts import gather
     metavar="SEQ",
     help="Record that unavailable payloads up to this seq are no longer a cause.",
 )
-def health(db: str, program: str | None, patience: int, accept_through: int | None) -> None:
+@click.option(
+    "--accept-rollbacks",
+    type=COUNT,
+    metavar="REORG_ID",
+    help="Record that rollbacks up to this retraction have been reconciled.",
+)
+def health(
+    db: str,
+    program: str | None,
+    patience: int,
+    accept_through: int | None,
+    accept_rollbacks: int | None,
+) -> None:
     """Exit 0 if all is well, or 3 with each cause and what to do about it."""
     with closing(open_to_read(db)) as journal:
         journal.require_watched(program, "health")
         if accept_through is not None:
             _accept(journal, accept_through)
+        if accept_rollbacks is not None:
+            _accept_rollbacks(journal, accept_rollbacks)
         facts = gather(journal, Clock().wall_ms())
     causes = judging.judge(facts, patience)
     report(judging.report(facts, causes))
@@ -49,8 +63,6 @@ def health(db: str, program: str | None, patience: int, accept_through: int | No
 
 def _accept(journal: Database, seq: int) -> None:
     """Only what is known can be accepted, so that no later loss is hidden in advance."""
-    from reeflog.runtime.client import JournalClient  # ZeroMQ, which a plain check need not load.
-
     if seq > (newest := journal.counter("seq")):
         raise Refused(f"--accept-through {seq} is past the newest event; give {newest} or less")
     owed = next((first for first, _ in debts.first_owed(journal)), None)
@@ -59,5 +71,19 @@ def _accept(journal: Database, seq: int) -> None:
             f"--accept-through {seq}: the payload of seq {owed} is still owed; run "
             f"`reeflog hydrate` first, or give {owed - 1} or less"
         )
+    _commit(journal, Note("accepted_through_seq", seq))
+
+
+def _accept_rollbacks(journal: Database, reorg_id: int) -> None:
+    if reorg_id > (newest := journal.counter("reorg_id")):
+        raise Refused(
+            f"--accept-rollbacks {reorg_id} is past the newest retraction; give {newest} or less"
+        )
+    _commit(journal, Note("accepted_reorg_id", reorg_id))
+
+
+def _commit(journal: Database, accepted: Note) -> None:
+    from reeflog.runtime.client import JournalClient  # ZeroMQ, which a plain check need not load.
+
     with JournalClient(journal.path) as client:
-        client.commit(Note("accepted_through_seq", seq))
+        client.commit(accepted)

@@ -1,4 +1,4 @@
-"""What the journal cannot get: slots that no endpoint keeps, and payloads that none gives."""
+"""What consumers have lost: slots that no endpoint keeps, payloads, and finalized events."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -21,6 +21,26 @@ class Unavailable(NamedTuple):
     accepted_through_seq: int
     newest_seq: int | None  # Of those that are not accepted.
     reasons: Counter[str]  # Of the newest that are not accepted; if all are, of those.
+
+
+class Rollbacks(NamedTuple):
+    """Retractions of events that were final, which nobody has accepted yet."""
+
+    events: int = 0
+    first_slot: int | None = None
+    newest_reorg_id: int | None = None
+
+
+NO_ROLLBACKS = Rollbacks()
+
+
+def rollbacks(db: Database) -> Rollbacks:
+    if not db.counter("rollbacks"):
+        return NO_ROLLBACKS
+    sql = """SELECT count(*), min(slot), max(reorg_id) FROM retractions AS taken
+             WHERE reorg_id > ?
+                 AND (reason = 'rollback' OR (SELECT position FROM events WHERE seq = taken.seq))"""
+    return Rollbacks(*db.row(sql, db.fact("accepted_reorg_id") or 0))
 
 
 def unreachable(db: Database) -> list[Unreachable]:

@@ -61,6 +61,25 @@ class Oldest(msgspec.Struct, frozen=True):
     why: str | None
 
 
+class Shortfall(msgspec.Struct, frozen=True):
+    """The endpoints' limits cannot pay for one audit of every address in a cadence."""
+
+    keys: int  # Addresses and token accounts.
+    needed_per_second: float
+    round_s: float  # What one audit of them all takes instead.
+    lasted_s: float
+
+
+class Stalled(msgspec.Struct, frozen=True):
+    """A consumer that has rows waiting, and whose cursor stands still."""
+
+    consumer: str
+    rows: int
+    still_s: float
+    hold: str | None  # The journal keeps its next row back.
+    error: str | None  # As the consumer has recorded it.
+
+
 class Snapshot(msgspec.Struct, frozen=True):
     at: int
     started_at: int
@@ -78,6 +97,11 @@ class Snapshot(msgspec.Struct, frozen=True):
     tip_still_s: float
     proof_lag_s: float
     audit_every_s: int
+    proof_still_s: float = 0
+    unanswered_s: float = 0  # Since an endpoint last answered a probe, while they all fail.
+    first_envelope: Oldest | None = None  # Only while every envelope is to be fetched.
+    shortfall: Shortfall | None = None
+    stalled: list[Stalled] = []
 
 
 def read(db: Database) -> Snapshot | None:

@@ -19,6 +19,7 @@ from reeflog.ops.words import duration, plural, size
 SAMPLES_KEPT = 400
 SAMPLE_AT_LEAST_EVERY_MS = 3000  # Normally there is one for each of the daemon's snapshots.
 AVERAGED_OVER = 5
+TIP_LATE_S = 10
 LABEL_WIDTH = 15
 FIGURE_WIDTH = 9
 NAME_WIDTH = 16
@@ -170,7 +171,7 @@ def _proof(facts: Facts, width: int) -> Iterator[Text]:
             "proof",
             f"{window.last - window.first + 1 - owed:,} proven, {owed:,} owed; ",
             f"complete through {counts['complete_through_slot']}",
-            f", {duration(seen.proof_lag_s)} behind" if seen else "",
+            _how_late(seen) if seen else "",
         )
     else:
         yield _row("slots", "none has been finalized since the origin")
@@ -187,6 +188,13 @@ def _proof(facts: Facts, width: int) -> Iterator[Text]:
         f", {plural(counts['gaps_open'], 'open gap')}",
     )
     yield _row("disk", f"{size(facts.disk.journal_bytes)}, {size(facts.disk.free_bytes)} free")
+
+
+def _how_late(seen: Snapshot) -> str:
+    """While no newer slot is heard of, the lag is unknown, and not 0."""
+    if seen.tip_still_s > seen.audit_every_s + TIP_LATE_S:
+        return f", stuck for {duration(max(seen.proof_still_s, seen.proof_lag_s))}"
+    return f", {duration(seen.proof_lag_s)} behind"
 
 
 def _state(word: str, colour: str) -> tuple[str, str]:

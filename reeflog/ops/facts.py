@@ -9,7 +9,7 @@ from reeflog.journal import bookmarks, consumers, losses, snapshot, status
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.losses import Unavailable, Unreachable
-from reeflog.journal.proof import coverage, token_accounts
+from reeflog.journal.proof import checkpoints, coverage, token_accounts
 from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Snapshot
 from reeflog.journal.webhooks import deliveries
@@ -19,6 +19,7 @@ class Disk(NamedTuple):
     free_bytes: int
     size_bytes: int
     journal_bytes: int
+    wal_bytes: int = 0
 
 
 class Target(NamedTuple):
@@ -47,6 +48,8 @@ class Facts:
     disk: Disk
     unwatched: token_accounts.Unwatched = token_accounts.ALL_WATCHED
     lags: tuple[bookmarks.ConsumerLag, ...] = ()
+    rollbacks: losses.Rollbacks = losses.NO_ROLLBACKS
+    slots_ahead: int = 0  # Of its chain.
 
     @property
     def silent_s(self) -> float:
@@ -84,6 +87,8 @@ def gather(db: Database, now_ms: int) -> Facts:
             disk=_disk(Path(db.path).resolve()),
             unwatched=token_accounts.unwatched(db),
             lags=tuple(bookmarks.lags(db)),
+            rollbacks=losses.rollbacks(db),
+            slots_ahead=checkpoints.slots_ahead(db),
         )
 
 
@@ -112,4 +117,6 @@ def _targets(db: Database, now_ms: int) -> list[Target]:
 
 def _disk(journal: Path) -> Disk:
     usage = shutil.disk_usage(journal.parent)
-    return Disk(usage.free, usage.total, journal.stat().st_size)
+    wal = Path(f"{journal}-wal")  # It stays for as long as the caller has the journal open.
+    wal_bytes = wal.stat().st_size if wal.exists() else 0
+    return Disk(usage.free, usage.total, journal.stat().st_size, wal_bytes)

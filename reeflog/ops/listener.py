@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any, NamedTuple
 
+import msgspec
 from prometheus_client import Metric, generate_latest
 
 from reeflog.base.clock import Clock
@@ -117,7 +118,7 @@ class _Server(ThreadingTCPServer):
 
 def _healthz(facts: Facts) -> Reply:
     causes = health.judge(facts)
-    body = json.dumps(health.report(facts, causes), sort_keys=True) + "\n"
+    body = json.dumps(msgspec.to_builtins(health.report(facts, causes)), sort_keys=True) + "\n"
     status = HTTPStatus.SERVICE_UNAVAILABLE if causes else HTTPStatus.OK
     return Reply(status, "application/json", body.encode())
 

@@ -9,18 +9,23 @@ import msgspec
 
 from reeflog.base import urls
 from reeflog.base.clock import BACKOFF_MAX_S, Cadence
-from reeflog.journal import debts, status
+from reeflog.journal import consumers, debts, status
 from reeflog.journal.snapshot import (
     Backlog,
     EndpointView,
     Oldest,
+    Shortfall,
     Snapshot,
+    Stalled,
     StreamView,
     WorkerView,
 )
+from reeflog.journal.webhooks.deliveries import rows_after
 from reeflog.messages.audit import TIP_MARGIN_SLOTS
 from reeflog.messages.commands import Note
+from reeflog.messages.wallets import LookUp
 from reeflog.messages.wire import Role
+from reeflog.runtime.budget import ALL_METHODS
 from reeflog.runtime.dispatch import Dispatcher
 from reeflog.runtime.planner import Context
 from reeflog.runtime.stopwatches import Flapping, Lasting, ProofLag
@@ -28,6 +33,7 @@ from reeflog.runtime.streams import Streams
 
 EVERY_S = 2
 SAMPLES_KEPT = 30
+STALLED_SHOWN = 50
 STEADY_AFTER_STALLS = 3  # A stream is steady once it has stayed up for this many stall limits.
 
 
@@ -55,6 +61,11 @@ class Monitor:
         self._growing: Lasting[bool] = Lasting()
         self._owed: Lasting[int] = Lasting()
         self._suspect: Lasting[int] = Lasting()
+        self._envelope: Lasting[int] = Lasting()
+        self._watermark: Lasting[int | None] = Lasting()
+        self._short: Lasting[bool] = Lasting()
+        self._still: Lasting[consumers.Place] = Lasting()
+        self._began_at = context.clock.now()
         self._proof_lag = ProofLag()
         steady_s = STEADY_AFTER_STALLS * context.settings.stall_seconds + BACKOFF_MAX_S
         self._flapping = {source.name: Flapping(steady_s) for source in streams.sources}
@@ -66,6 +77,8 @@ class Monitor:
         present = {worker.role for worker in workers}
         tip = context.endpoints.tip()
         provable = None if tip is None else tip - TIP_MARGIN_SLOTS
+        watermark = counts["complete_through_slot"]
+        envelope = debts.first_envelope(context.db) if context.settings.wants_envelopes else []
         snapshot = Snapshot(
             at=context.clock.wall_ms(),
             started_at=self._started_at,
@@ -81,8 +94,13 @@ class Monitor:
             first_owed=self._oldest(debts.first_owed(context.db), self._owed, now),
             first_suspect=self._oldest(debts.first_suspect(context.db), self._suspect, now),
             tip_still_s=self._tip.look([tip], now)[tip],
-            proof_lag_s=self._proof_lag.look(provable, counts["complete_through_slot"], now),
+            proof_lag_s=self._proof_lag.look(provable, watermark, now),
             audit_every_s=context.settings.repair_every,
+            proof_still_s=self._watermark.look([watermark], now)[watermark],
+            unanswered_s=self._unanswered_s(now),
+            first_envelope=self._oldest(envelope, self._envelope, now),
+            shortfall=self._shortfall(counts, now),
+            stalled=self._stalled(now),
         )
         return Note("snapshot", msgspec.json.encode(snapshot).decode())
 
@@ -100,6 +118,41 @@ class Monitor:
             short_by_per_second=round(max(last.owed - first.owed, 0) / span_s, 2),
             growing_s=self._growing.look([last.owed > first.owed], now).get(True, 0),
         )
+
+    def _unanswered_s(self, now: float) -> float:
+        nodes = self._context.endpoints.nodes
+        if any(node.answers for node in nodes):
+            return 0
+        return round(now - max(self._began_at, *(node.probed_at for node in nodes)), 1)
+
+    def _shortfall(self, counts: dict[str, Any], now: float) -> Shortfall | None:
+        """It counts one listing for each key and one look-up for each wallet: the least bill."""
+        context, every_s = self._context, self._context.settings.repair_every
+        keys = counts["watched_addresses"] + counts["watched_token_accounts"]
+        bill = {method: n * counts["watched_wallets"] for method, n in LookUp("", 0).cost().items()}
+        bill["getSignaturesForAddress"] = keys
+        bill[ALL_METHODS] = sum(bill.values())
+        alone_s = [node.budget.seconds_for(bill, now) for node in context.endpoints.best()]
+        round_s = 1 / sum(1 / each for each in alone_s) if alone_s and all(alone_s) else 0
+        is_short = 0 < every_s < round_s and context.db.audit() == "index"
+        lasted_s = self._short.look([is_short], now)[is_short]
+        if not is_short:
+            return None
+        return Shortfall(keys, round(bill[ALL_METHODS] / every_s, 1), round(round_s, 1), lasted_s)
+
+    def _stalled(self, now: float) -> list[Stalled]:
+        """Each consumer once, by the cursor of its that has stood longest."""
+        db, errors = self._context.db, consumers.errors(self._context.db)
+        with_accounts = {consumers.TARGET + target for target in self._context.envelope_targets}
+        still_s = self._still.look(consumers.behind(db), now)
+        stalled: dict[str, Stalled] = {}
+        for place in sorted(still_s, key=lambda each: -still_s[each]):
+            name = place.consumer
+            if still_s[place] and name not in stalled and len(stalled) < STALLED_SHOWN:
+                rows = rows_after(db, place.channel, place.after)
+                hold = consumers.hold(db, place, name in with_accounts)
+                stalled[name] = Stalled(name, rows, still_s[place], hold, errors.get(name))
+        return list(stalled.values())
 
     def _oldest(
         self, rows: list[tuple[int, str]], lasting: Lasting[int], now: float

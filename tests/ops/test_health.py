@@ -7,14 +7,14 @@ import pytest
 from reeflog.base.clock import Clock
 from reeflog.base.settings import load_settings
 from reeflog.journal.locks import daemon_lock
-from reeflog.journal.losses import Unavailable, Unreachable
+from reeflog.journal.losses import Rollbacks, Unavailable, Unreachable
 from reeflog.journal.proof.coverage import Span
-from reeflog.journal.snapshot import Backlog, Oldest
+from reeflog.journal.snapshot import Backlog, Oldest, Shortfall, Stalled
 from reeflog.journal.snapshot import read as read_snapshot
 from reeflog.messages import audit
 from reeflog.messages.commands import Note
 from reeflog.messages.hydrate import Fetched, GiveUp, Miss
-from reeflog.messages.ingest import StreamsDown, StreamState
+from reeflog.messages.ingest import Refusal, StreamsDown, StreamState
 from reeflog.messages.probe import Probed
 from reeflog.messages.wire import Heartbeat, Role
 from reeflog.ops import health
@@ -65,6 +65,33 @@ FAULTS = [
         facts(unavailable=Unavailable(2, 0, 8, Counter(pruned=2))),
     ),
     ("target_blocked", "HTTP 503", facts(targets=[Target("a", 0, 3, 0, "HTTP 503", 60)])),
+    ("journal_ahead", "reeflog mend --db", facts(slots_ahead=20_000_000)),
+    ("wal_growing", "140.0 MiB", facts(disk=Disk(50 * GIB, 100 * GIB, GIB, 140 * 2**20))),
+    ("node_unreachable", "proven for 70 s", seen(unanswered_s=70, proof_still_s=70)),
+    (
+        "endpoint_refused",
+        "again by itself",
+        seen(unanswered_s=70, endpoints=[endpoint(benched="other_chain", benched_s=200)]),
+    ),
+    ("budget_short", "100 calls a second", seen(shortfall=Shortfall(500, 100, 10, 60))),
+    ("stream_refused", "such as B (no)", seen(streams=[stream(refused=Refusal(("A", "B"), "no"))])),
+    ("payload_stuck", "hydrate --accounts", seen(first_envelope=Oldest(9, 121, None))),
+    ("rollback", "--accept-rollbacks 4", facts(rollbacks=Rollbacks(2, 1500, 4))),
+    ("consumer_stalled", "start it", seen(stalled=[Stalled("api a", 3, 300, None, None)])),
+    ("consumer_stalled", "(HELD)", seen(stalled=[Stalled("api a", 3, 120, "HELD", None)])),
+    (
+        "consumer_stalled",
+        "webhook forget",
+        seen(stalled=[Stalled("webhook target a", 3, 300, None, None)]),
+    ),
+    (
+        "target_blocked",
+        "HTTP 503",
+        facts(
+            targets=[Target("a", 0, 3, 0, "HTTP 503", 600)],
+            snapshot=snapshot(stalled=[Stalled("webhook target a", 3, 600, None, None)]),
+        ),
+    ),
     ("dead_letters", "1 dead letter", facts(targets=[Target("a", 0, 0, 1, None, 0)])),
 ]
 
@@ -80,6 +107,8 @@ HARMLESS = {
     "rising traffic": seen(backlog=Backlog(60, 400, 0.2, 900)),
     "a large backlog that shrinks": seen(backlog=Backlog(10**6, 40, 0, 0)),
     "a receiver's restart": facts(targets=[Target("a", 0, 3, 0, "HTTP 503", 20)]),
+    "a consumer between polls": seen(stalled=[Stalled("api a", 3, 200, None, None)]),
+    "a limit that was just learned": seen(shortfall=Shortfall(5, 1, 10, 20)),
     "a large disk": facts(disk=Disk(90 * GIB, 4000 * GIB, GIB)),
     "a small disk": facts(disk=Disk(GIB, 2 * GIB, 0)),
     "a clock set back": seen(at=NOW + 3_600_000),
