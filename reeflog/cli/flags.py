@@ -128,7 +128,7 @@ settings_options = together(
 rpc_options = together(
     settings_options,
     program_option,
-    click.option("--rpc", type=HTTP_URL, help="The node.  [default: public mainnet]"),
+    click.option("--rpc", type=HTTP_URL, help="The node.  [default: the daemon's, or mainnet]"),
 )
 content_options = together(
     click.option("--accounts", is_flag=True, help="Fetch every event's envelope."),

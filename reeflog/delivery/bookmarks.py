@@ -1,12 +1,13 @@
 """A cursor kept as two bookmarks, so that saving it also tells pruning how far to go."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
-from reeflog.base.errors import Refused
+from reeflog.base.errors import Refused, StorageError
 from reeflog.delivery.cursor import Cursor, Position
-from reeflog.journal import bookmarks
-from reeflog.journal.database import Database
+from reeflog.journal import bookmarks, consumers
+from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import Lock
 from reeflog.journal.reader import Channel
 from reeflog.messages.commands import Bookmark
@@ -32,6 +33,16 @@ class BookmarkCursor(Cursor[Position]):
     def write(self, position: Position) -> None:
         self._commit({self.channel: position.seq, "reorgs": position.reorg_id})
 
+    def report(self, error: str | None) -> None:
+        """Tell `health` what keeps this consumer from going on, or with None that nothing does."""
+        note = consumers.error_note(holder := f"{self.kind} {self.name}", error)
+        with suppress(StorageError):
+            with storage_errors(self.db.path):
+                is_news = consumers.errors(self.db).get(holder) != note.value
+            if is_news:
+                with JournalClient(self.db.path) as client:
+                    client.commit(note)
+
     def alone(self) -> Lock:
         lock = Lock(self.db.path, f"{self.kind}-{self.name}")
         if not lock.acquire(wait_s=1):
@@ -45,6 +56,7 @@ class BookmarkCursor(Cursor[Position]):
             raise Refused(f"{self.db.path} has no {self.kind} {self.name}; it has {names}")
         with self.alone():
             self._commit(dict.fromkeys(known[self.name]))
+            self.report(None)
 
     def _commit(self, marks: dict[Channel, int | None]) -> None:
         commit(self.db, self.kind, {self.name: marks})

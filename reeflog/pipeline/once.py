@@ -22,9 +22,15 @@ from reeflog.runtime.planner import Context, PlannedTask, Planner
 from reeflog.solana.failures import Failure, Reason, RpcError
 
 WAIT_MAX_S = 30.0
+SAMPLE_SIZE = 20  # Signatures in a report's sample.
 # An endpoint is given up at so many strikes in a row. Most failures are two.
 STRIKES_MAX = 6
-STRIKES: dict[str, int] = {Reason.RATE_LIMITED: 1, Reason.TIMEOUT: 6, Reason.WRONG_CLUSTER: 6}
+STRIKES: dict[str, int] = {
+    Reason.RATE_LIMITED: 1,
+    Reason.TOO_MANY_KEYS: 1,
+    Reason.TIMEOUT: 6,
+    Reason.WRONG_CLUSTER: 6,
+}
 
 Observer = Callable[[Result], None]
 
@@ -52,11 +58,13 @@ class Once:
         self._resources = ExitStack()
         self.db = self._resources.enter_context(closing(open_to_read(settings.db)))
         self.db.require_watched(settings.program, command)
+        self._client = self._resources.enter_context(JournalClient(settings.db))
+        if settings.names_no_endpoint:
+            settings = replace(settings, endpoints=self._client.endpoints() or settings.endpoints)
         single_pass = replace(settings, seal_every=SECONDS_MAX, reorg_every=SECONDS_MAX)
         clock = _Started()
         self.endpoints = Endpoints(settings.endpoints, clock)
         self.context = Context(single_pass, self.db, clock, self.endpoints, last_round=True)
-        self._client = self._resources.enter_context(JournalClient(settings.db))
         self._writes = writes
         self._strikes: Counter[str] = Counter()
         self._failure = Failure(Reason.TIMEOUT, f"no room in the rate budget in {WAIT_MAX_S:g} s")

@@ -139,7 +139,7 @@ def test_a_wallets_history_takes_in_its_token_accounts(world, bank, usd):
 
 
 def notices(world):
-    return health.report(facts.gather(world.db, world.clock.wall_ms()), [])["notices"]
+    return health.report(facts.gather(world.db, world.clock.wall_ms()), []).notices
 
 
 def test_a_plain_address_that_owns_tokens_is_warned_of_until_it_is_a_wallet(world, bank, usd):

@@ -7,6 +7,8 @@ import re
 import signal
 import subprocess
 
+from reeflog import Mailbox
+from reeflog.base import settings
 from tests.support.stack import assert_each_task_ended_once, command_line, run_process
 from tests.support.waiting import until
 
@@ -14,6 +16,7 @@ REPORT_KEYS = {
     *("program", "seconds", "ws_new", "ws_dupes", "backfill_new", "disconnects", "reconnects"),
     *("seal_passes", "seal_promoted", "repair_passes", "repair_filled", "reorg_passes"),
     *("reorg_considered", "reorg_reverted", "reorg_incomplete_passes", "journal"),
+    *("reorg_incomplete", "seal_pass", "final_reorg", "final_repair", "hydrate", "webhook", "left"),
 }
 KEY = "k3y-0f-the-provider"
 
@@ -62,6 +65,39 @@ def test_seconds_returns_while_the_endpoint_never_answers(stack):
     daemon = stack.start(*flags, wait=False, timeout_seconds=3600)
     assert json.loads(daemon.communicate()[0])["journal"]["origin_slot"] is None
     assert daemon.returncode == 0
+
+
+def test_seconds_that_end_with_work_left_exit_3(listed):
+    ran = run_process(
+        "start",
+        "--db",
+        listed.db,
+        "--rpc",
+        listed.rpc,
+        "--seconds",
+        0,
+        "--drain-seconds",
+        0,
+        "--hydrators",
+        0,
+    )
+    assert (ran.code, ran.json["left"][0]) == (3, "5 payloads")
+    assert "INCOMPLETE: left to do: 5 payloads" in ran.err
+
+
+def test_a_command_takes_the_daemons_endpoint_and_a_signal_exits_0(listed, monkeypatch):
+    monkeypatch.setattr(settings, "MAINNET_RPC", (public := listed.add_node()).rpc_url)
+    listed.endpoints[0]["rpc"] += f"/?api-key={KEY}"
+    listed.start(hydrators=0, seal_every=0, reorg_every=0)
+    assert listed.run("verify").json["scanned_signatures"] == 5
+    assert Mailbox(listed.db).verify()["complete"]
+    assert not public.node.calls
+
+    assert "5 payloads" in listed.stop()["left"]
+    for path in listed.directory.iterdir():
+        assert path.name == "reeflog.toml" or KEY.encode() not in path.read_bytes(), path
+    assert listed.run("verify").code == 0
+    assert public.node.calls
 
 
 def test_a_stop_that_runs_out_of_time_says_what_was_in_flight(stack):

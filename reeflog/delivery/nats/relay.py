@@ -64,11 +64,13 @@ async def relay(
                     done.duplicates += await stream.append(rows)
                     done.published += len(rows)
                     done.error, backoff = str(batch.hold) if batch.hold else None, Backoff()
+                    store.report(done.error)
                     for skip in batch.skipped:
                         say(str(skip))
             break
         except Unpublished as error:
             done.error = f"cannot publish to {urls.redact(url)}: {error}"
+            store.report(done.error)
         except StorageError as error:
             done.error = f"cannot save the cursor: {error}"
         if once:

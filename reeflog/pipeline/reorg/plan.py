@@ -102,18 +102,23 @@ class ReviewPlanner(Planner):
         if node is None:
             return None
         self._in_flight = True
+        most = node.budget.keys_max("getSignatureStatuses", STATUSES_MAX, self.context.clock.now())
+        claims = claims[:most]
         return PlannedTask(Review(claims, 0, node.first_kept), [node], claims)
 
     def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
         self._in_flight = False
         self._attempts.note(self.context, outcome.failure)
         checked, counts = outcome.result, self.context.counts
+        asked, now = len(planned.subject), self.context.clock.now()
+        planned.nodes[0].budget.note_keys(outcome.failure, asked, now)
         if not isinstance(checked, Checked):
             counts["reorg_incomplete_passes"] += 1
             return
         del self._queue[: len(planned.subject)]
         counts["reorg_considered"] += len(planned.subject)
         counts["reorg_incomplete_passes"] += bool(checked.undecided)
+        counts["reorg_incomplete"] += len(checked.undecided)
         undecided = set(checked.undecided)
         for claim in planned.subject:
             kept = claim.slot >= planned.nodes[0].first_kept and claim.attempts < REVIEW_TRIES

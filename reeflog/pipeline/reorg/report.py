@@ -1,6 +1,7 @@
 """`reorg check`: ask about the newest events, then try every suspect."""
 
 from collections import Counter
+from typing import Any
 
 import msgspec
 
@@ -10,7 +11,7 @@ from reeflog.journal.database import Database
 from reeflog.messages.base import RetryNow
 from reeflog.messages.reorg import Examine, Falls, Judged, Stands, Undecided
 from reeflog.messages.seal import Checked, Claim
-from reeflog.pipeline.once import Done, Once
+from reeflog.pipeline.once import SAMPLE_SIZE, Done, Once
 from reeflog.pipeline.reorg.plan import BlockPlanner, ReviewPlanner, SuspectPlanner
 from reeflog.pipeline.reorg.work import JOBS
 from reeflog.solana.failures import Reason, RpcError
@@ -25,6 +26,7 @@ class ReorgReport(msgspec.Struct):
     reverted: int = 0
     invalid: int = 0
     incomplete: int = 0
+    reverted_sample: list[str] = []
 
 
 def check(settings: Settings, limit: int) -> ReorgReport:
@@ -50,7 +52,12 @@ def check(settings: Settings, limit: int) -> ReorgReport:
     if suspects:
         errors.append(f"{suspects} suspects are still to be tried; run it again")
     error = errors[0] if errors else None
-    return ReorgReport(error is None, error, len(fates), len(candidates) > limit, **tally)
+    report = ReorgReport(
+        error is None, error, len(fates), len(candidates) > limit, **dict[str, Any](tally)
+    )
+    reverted = [claim.signature for claim in candidates if fates.get(claim.seq) == "reverted"]
+    report.reverted_sample = reverted[:SAMPLE_SIZE]
+    return report
 
 
 def _candidates(db: Database, limit: int) -> list[Claim]:

@@ -44,14 +44,20 @@ class SealPlanner(Planner):
         if node is None:
             return None
         self._in_flight = True
-        return PlannedTask(Seal(self._batch, LOOKUPS_PER_BATCH, node.first_kept), [node])
+        most = node.budget.keys_max("getSignatureStatuses", STATUSES_MAX, self.context.clock.now())
+        claims = self._batch[:most]
+        return PlannedTask(Seal(claims, LOOKUPS_PER_BATCH, node.first_kept), [node], len(claims))
 
     def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
         self._in_flight = False
         self._attempts.note(self.context, outcome.failure)
+        asked = planned.subject
+        planned.nodes[0].budget.note_keys(outcome.failure, asked, self.context.clock.now())
         if isinstance(outcome.rest, Seal) and self.context.last_round:
-            self._batch = outcome.rest.claims
+            self._batch[:asked] = outcome.rest.claims
         elif outcome.result:
+            del self._batch[:asked]
+        if not self._batch:
             self._read_batch()
 
     def hurry(self) -> None:
