@@ -25,6 +25,12 @@ class _Anchor(click.ParamType[scan.Anchor]):
         return "ceiling" if value == BARE else SLOT.convert(value, param, ctx)
 
 
+_BATCH: dict[str, Any] = {
+    "type": Whole(0, 100),
+    "default": 100,
+    "help": "Addresses in one call; 0 turns that part off.",
+}
+
 window_options = together(
     rpc_options,
     click.option("--pages", type=COUNT, default=40, show_default=True, help="Of 1,000 rows."),
@@ -68,10 +74,8 @@ def repair(**flags: Any) -> None:
 @rpc_options
 @click.option("--limit", type=COUNT, default=500, show_default=True, help="Events to fetch for.")
 @content_options
-@click.option("--owners-batch", type=Whole(1, 100), default=100, help="Addresses in one call.")
-@click.option(
-    "--account-data-batch", type=Whole(1, 100), default=100, help="Addresses in one call."
-)
+@click.option("--owners-batch", **_BATCH)
+@click.option("--account-data-batch", **_BATCH)
 @click.option("--retry", is_flag=True, help="Ask again for the rows that are `unavailable`.")
 @click.option("--give-up", type=COUNT, metavar="SEQ", help="Stop owing this row's content.")
 def hydrate(**flags: Any) -> None:

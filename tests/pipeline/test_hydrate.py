@@ -24,6 +24,7 @@ def test_a_second_run_makes_no_call(listed):
     assert report == {
         **{"complete": True, "error": None, "considered": 5, "hydrated": 5, "pending_left": 0},
         **{"unavailable": 0, "invalid": 0, "failed": 0},
+        **{"unavailable_sample": [], "invalid_sample": []},
         "accounts": {"requested": False},
         "account_data": {"requested": False},
         "owners": {
@@ -46,6 +47,17 @@ def test_what_is_left_exits_3(listed):
     assert (report["failed"], report["unavailable"], report["complete"]) == (3, 0, False)
 
 
+def test_a_batch_of_0_turns_that_part_off(filled):
+    ran = hydrate(filled, "--owners", "--owners-batch", 0, "--account-data")
+    assert (ran.code, ran.json["owners"]) == (0, {"requested": False})
+    assert (ran.json["account_data"]["stored"], filled.status()["owners_held"]) == (5, 0)
+
+
+def test_a_provider_that_takes_five_keys_is_asked_for_five(filled):
+    filled.faults.accounts_max = 5
+    assert hydrate(filled, "--owners").json["owners"]["stored"] == 5
+
+
 def test_captured_logs_are_never_overwritten(filled):
     [tx] = filled.land()
     captured = TxRecord(tx.signature, tx.slot, None, (filled.program,), pack(["as heard"]), False)
@@ -62,6 +74,7 @@ def test_a_refused_key_is_invalid_and_holds_nobody(listed, monkeypatch):
     listed.node.script("getTransaction", -32602)
     report = hydrate(listed).json
     assert (report["invalid"], report["hydrated"], report["complete"]) == (1, 4, True)
+    assert report["invalid_sample"] == [listed.run("tail").rows[0]["signature"]]
     assert listed.run("tail").rows[0]["payload_state"] == "invalid"
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from reeflog.base.errors import Refused
 from reeflog.base.settings import Settings
@@ -16,12 +16,13 @@ from reeflog.messages.hydrate import (
     Enrichment,
     Fetched,
     GiveUp,
+    Miss,
     RetryUnavailable,
     Wanted,
 )
 from reeflog.pipeline.hydrate.plan import WRITE_OFF_AT_ATTEMPTS, EnrichPlanner, HydratePlanner, Owed
 from reeflog.pipeline.hydrate.work import JOBS
-from reeflog.pipeline.once import Once
+from reeflog.pipeline.once import SAMPLE_SIZE, Once
 from reeflog.runtime.planner import Planner
 from reeflog.solana.failures import RpcError
 
@@ -51,6 +52,11 @@ class Part(msgspec.Struct):
     requested: bool = True
 
 
+class Fetching(Part):
+    unavailable_sample: list[str] = []
+    invalid_sample: list[str] = []
+
+
 class HydrateReport(msgspec.Struct):
     error: str | None
     complete: bool
@@ -60,12 +66,18 @@ class HydrateReport(msgspec.Struct):
     invalid: int
     failed: int
     pending_left: int
+    unavailable_sample: list[str] = []
+    invalid_sample: list[str] = []
     accounts: Part | NotRequested = NotRequested()
     owners: Part | NotRequested = NotRequested()
     account_data: Part | NotRequested = NotRequested()
 
 
 def hydrate(settings: Settings, wants: Wants) -> HydrateReport:
+    wants = wants._replace(
+        owners=wants.owners and wants.owners_batch > 0,
+        account_data=wants.account_data and wants.account_data_batch > 0,
+    )
     with Once(settings, "hydrate") as once:
         db = once.db
         if wants.give_up is not None and not debts.owes_content(db, wants.give_up):
@@ -79,7 +91,8 @@ def hydrate(settings: Settings, wants: Wants) -> HydrateReport:
             owed = debts.payloads(db, now_ms, limit)
             return owed + debts.waiting(db, now_ms, limit - len(owed), Span(0, LAST_SLOT))
 
-        run, parts = _Run(once, wants.limit), {}
+        run = _Run(once, wants.limit)
+        parts: dict[str, Part] = {}
         first = run.fetch("payloads", payloads)
         unavailable, invalid = run.tally["fetch_unavailable"], run.tally["fetch_invalid"]
         if wants.accounts or wants.owners or wants.account_data:
@@ -93,7 +106,8 @@ def hydrate(settings: Settings, wants: Wants) -> HydrateReport:
     error = next((part.error for part in (first, *parts.values()) if part.error), None)
     failed = first.considered - first.stored - unavailable - invalid
     counts = (first.considered, first.stored, unavailable, invalid, failed, first.left)
-    return replace(HydrateReport(error, error is None, *counts), **parts)
+    samples = (first.unavailable_sample, first.invalid_sample)
+    return replace(HydrateReport(error, error is None, *counts, *samples), **parts)
 
 
 class _Run:
@@ -101,24 +115,29 @@ class _Run:
 
     def __init__(self, once: Once, limit: int) -> None:
         self.tally: Counter[str] = Counter()
+        self._misses: list[Miss] = []
         self._once = once
         self._limit = limit
         self._through_seq = once.db.counter("seq")
         self._why = "run it again, or raise --limit"
 
-    def fetch(self, debt: debts.Content, owed: Owed) -> Part:
+    def fetch(self, debt: debts.Content, owed: Owed) -> Fetching:
         chosen = {wanted.signature for wanted in owed(debts.FOREVER, self._limit)}
 
         def due(now_ms: int = debts.FOREVER, _: int = 0) -> list[Wanted]:
             return [wanted for wanted in owed(now_ms, self._limit) if wanted.signature in chosen]
 
-        self.tally = Counter()
+        self.tally, self._misses = Counter(), []
         # As many tries as the daemon makes before it writes a row off, without the waits.
         for _ in range(max(WRITE_OFF_AT_ATTEMPTS + 1, len(self._once.endpoints.nodes))):
             if due():
                 self._once.commit(RetryNow())
                 self._run(HydratePlanner(self._once.context, set(), due, background=False))
-        return self._part(debt, len(chosen), self.tally["hydrated"])
+        return Fetching(
+            **asdict(self._part(debt, len(chosen), self.tally["hydrated"])),
+            unavailable_sample=self._sample("unavailable"),
+            invalid_sample=self._sample("invalid"),
+        )
 
     def enrich(self, what: Enrichment, per_call: int) -> Part:
         self.tally = Counter()
@@ -133,8 +152,12 @@ class _Run:
                 self._through_seq += done.tally["appended"]
                 if isinstance(fetched := done.outcome.result, Fetched) and fetched.misses:
                     self._why = fetched.misses[-1].reason
+                    self._misses += fetched.misses
         except RpcError as error:
             self._why = str(error)
+
+    def _sample(self, state: str) -> list[str]:
+        return [miss.signature for miss in self._misses if miss.state == state][:SAMPLE_SIZE]
 
     def _part(self, debt: debts.Content, considered: int, stored: int) -> Part:
         left = debts.count(self._once.db, debt, self._through_seq)
