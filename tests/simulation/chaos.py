@@ -2,8 +2,11 @@
 
 import random
 
+from reeflog.journal.proof import blocks
+from reeflog.journal.proof.coverage import Span
 from reeflog.messages.commands import Unwatch, Watch
 from reeflog.simnet import PROGRAM, Chain, Faults, Traffic, address
+from tests.simulation.customers import Customers
 from tests.simulation.processes import Weather
 from tests.simulation.world import World
 
@@ -57,6 +60,7 @@ def _deploy(directory, seed, luck):
         repair_lookback=luck.choice([0, 0, 0, 20]),
         block_threshold=luck.choice([0, 0, 2]),
         accounts=luck.random() < 0.2,
+        audit=luck.choice(["index", "blocks"]),
     )
 
 
@@ -68,6 +72,7 @@ class Storm:
         self.nodes = list(world.nodes.values())
         self.per_turn = luck.choice([0.2, 1, 2])
         self.mentions = luck.choice([[(PROGRAM,)], [(PROGRAM,), (SECOND,), (PROGRAM, SECOND)]])
+        self.customers = Customers(world, luck) if luck.random() < 0.4 else None
         self.made = []
         self.undone_seq = None
         self.foreign_until = {}
@@ -78,6 +83,7 @@ class Storm:
                 *(self.hide_blocks, self.heal_node, self.burst, self.cut_page),
                 *(self.jump_to_snapshot, self.change_cluster, self.wild_reply, self.lag_index),
                 *(self.step_clock, self.repeat_as_failed),
+                *(self.switch_audit, self.hollow_block, self.read_again),
                 # Each of these heals only if the others leave the second listing alone.
                 luck.choice([self.overlook, self.overlook, self.prune, self.roll_back]),
             ],
@@ -113,6 +119,8 @@ class Storm:
                 world.submit(Unwatch([SECOND]))
         for _ in range(int(luck.random() * 2 * self.per_turn + luck.random())):
             self.made.append(self.chain.submit(self._make()))
+        if self.customers:
+            self.customers.turn()
         if luck.random() < 0.6:
             luck.choice(self.troubles)()
 
@@ -123,6 +131,8 @@ class Storm:
             self.heal_node(node)
             node.impostor = None
         self.nodes[-1].faults.lost_slots = ()  # As when the operator adds an archive.
+        if world.settings.audit == "blocks" or self.read_again in self.troubles:
+            world.node.faults.max_version = None  # Or the blocks stay owed, as they should.
         world.clock.fast_by_s = 0
         world.turn_s = 1
         for _ in range(2):  # A refusal from the storm may still be on its way.
@@ -142,6 +152,20 @@ class Storm:
         self.troubles.remove(self.cut_page)
         mishap = self.luck.choice(["empty", "short_list"])
         self.luck.choice(self.nodes).script("getSignaturesForAddress", mishap)
+
+    def hollow_block(self):
+        """Once only, a block comes with the right hashes and none of its transactions."""
+        self.troubles.remove(self.hollow_block)
+        self.luck.choice(self.nodes).hollow_slot = self.chain.slot + 1
+
+    def switch_audit(self):
+        self.crash_journal()
+        self.world.use_audit("index" if self.world.settings.audit == "blocks" else "blocks")
+
+    def read_again(self):
+        """As when the balances show a break."""
+        if self.world.engine and (last := self.world.watermark):
+            blocks.ask_again(self.world.db, Span(last - self.luck.randint(0, 20), last))
 
     def roll_back(self):
         """Once, and far enough to undo a settled event."""

@@ -19,6 +19,7 @@ class Referee:
         self._breaches = []
         self._checked_through = -1
         self._retractions_checked = 0
+        self._owners = {}  # By the id of a transaction's content, which is kept beside them.
 
     def __call__(self, name, fields):
         self.log[name].append(fields)
@@ -65,6 +66,9 @@ class Referee:
         promised = {tx.signature for tx in truth}
         held = {row["signature"] for row in standing if row["slot"] >= origin}
         assert promised <= held, f"missing: {promised - held}"
+        named = {row["signature"]: row["addresses"] for row in standing}
+        for address, tx in self._promises():
+            assert address in named[tx.signature], f"{tx} does not name {address}"
         self._check_settled(world.rows("settled"), held, promised)
 
         retractions = world.rows("reorgs")
@@ -80,13 +84,27 @@ class Referee:
 
     def truth(self, since_slot=0):
         """The finalized transactions of each watched address, from that address's origin."""
+        return {tx for _, tx in self._promises(since_slot)}
+
+    def _promises(self, since_slot=0):
         chain = self._world.chain
-        origins = self._world.db.rows("SELECT address, origin_slot FROM addresses")
-        return {
-            tx
-            for address, origin in origins
-            for tx in chain.truth(address, since_slot=max(origin, since_slot))
-        }
+        for address, origin, wallet_origin in self._world.db.rows(
+            """SELECT address, origin_slot, iif(wallet, coalesce(wallet_slot, origin_slot), NULL)
+               FROM addresses"""
+        ):
+            for tx in chain.truth(address, since_slot=max(origin, since_slot)):
+                yield address, tx
+            if wallet_origin is not None:
+                every = chain.truth(since_slot=max(wallet_origin, since_slot))
+                yield from ((address, tx) for tx in every if address in self._owners_in(tx))
+
+    def _owners_in(self, tx):
+        if id(tx.content) not in self._owners:
+            meta = tx.result()["meta"] or {}
+            sides = (meta.get(side) or () for side in ("preTokenBalances", "postTokenBalances"))
+            owners = {balance.get("owner") for side in sides for balance in side}
+            self._owners[id(tx.content)] = (owners, tx.content)
+        return self._owners[id(tx.content)][0]
 
     def _is_real(self, row):
         tx = self._world.chain.find(row["signature"])
@@ -117,7 +135,9 @@ class Referee:
         assert self._is_real(row), f"not on the chain: {row}"
         tx = self._world.chain.find(row["signature"])
         assert row["seal"] == ("finalized" if tx.err is None else "error"), row
-        assert set(row["addresses"]) <= set(tx.keys), row
+        accounts = self._world.db.rows("SELECT account, wallet FROM token_accounts")
+        holders = (wallet for account, wallet in accounts if account in tx.keys)
+        assert set(row["addresses"]) <= {*tx.keys, *self._owners_in(tx), *holders}, row
         if row["payload_state"] == "held":
             assert row["logs"] == tx.logs, row
         else:

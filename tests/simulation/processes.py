@@ -1,7 +1,9 @@
 """The processes around the journal, and the wires between them, without threads or sockets."""
 
 import heapq
+import json
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 
@@ -86,6 +88,7 @@ class Provider(Node):
 
     http_down = False
     socket_down = False
+    hollow_slot = None  # The next time that this block is asked for whole, it is given as empty.
 
     def post(self, body):
         if self.http_down:
@@ -93,7 +96,17 @@ class Provider(Node):
         response = self.handle(body)
         if response.manner:
             raise NoReply("timeout", "no whole reply in time")
-        return Reply(response.status, response.body, response.retry_after_s)
+        reply = Reply(response.status, response.body, response.retry_after_s)
+        if self.hollow_slot and b"[%d," % self.hollow_slot in body and b'"full"' in body:
+            return self._hollowed(reply)
+        return reply
+
+    def _hollowed(self, reply):
+        with suppress(ValueError, KeyError, TypeError):  # It may have failed in some other way.
+            answer = json.loads(reply.body)
+            answer["result"]["transactions"], self.hollow_slot = [], None
+            return reply._replace(body=json.dumps(answer).encode())
+        return reply
 
 
 class Process:

@@ -5,11 +5,14 @@ import random
 from contextlib import suppress
 from itertools import count
 
+from msgspec.structs import replace
+
 from reeflog.base.errors import Refused
 from reeflog.base.eventlog import off_event, on_event
 from reeflog.base.settings import Endpoint, Settings
 from reeflog.journal import status
 from reeflog.journal.database import create
+from reeflog.journal.proof import coverage
 from reeflog.journal.reader import Reader, View
 from reeflog.journal.writer import Writer
 from reeflog.messages.wire import Role, Submit
@@ -84,6 +87,10 @@ class World:
         self.engine = Engine(
             self._writer, self.settings, planners_for, self._post, lambda _: None, self.clock
         )
+
+    def use_audit(self, audit):
+        """From the next start on."""
+        self.settings = replace(self.settings, audit=audit)
 
     def start(self):
         """Start the journal, and wait until a socket is delivering."""
@@ -188,17 +195,17 @@ class World:
         self.referee.at_rest()
 
     def describe(self):
-        tables = ("suspects", "waiting", "proofs", "relistings", "unordered")
+        tables = ("suspects", "waiting", "proofs", "relistings", "unordered", "rereads")
         debts = {name: self.db.rows(f"SELECT * FROM {name} LIMIT 5") for name in tables}
         return f"{self.status()}\n{debts}\n{self.log('task.failed')[-3:]}"
 
     def _owes_nothing(self, slot):
-        return (self.watermark or 0) >= slot and not self.db.value(
+        if (self.watermark or 0) < slot or coverage.proven_through(self.db) < slot:
+            return False
+        return not self.db.value(
             """SELECT EXISTS (SELECT 1 FROM suspects) OR EXISTS (SELECT 1 FROM waiting)
                    OR EXISTS (SELECT 1 FROM relistings WHERE first_slot <= ?1)
-                   OR EXISTS (SELECT 1 FROM addresses WHERE NOT EXISTS (
-                       SELECT 1 FROM proofs WHERE proofs.address = addresses.address
-                           AND first_slot <= origin_slot AND last_slot >= ?1))
+                   OR EXISTS (SELECT 1 FROM rereads)
                    OR EXISTS (SELECT 1 FROM events WHERE seal IN ('confirmed', 'missing'))
                    OR EXISTS (SELECT 1 FROM events WHERE payload_state = 'owed')""",
             slot,

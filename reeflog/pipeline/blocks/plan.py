@@ -74,10 +74,10 @@ class Scans:
 
     def fail(self, setback: Setback, failure: Failure) -> None:
         context, span = self.context, setback.span
-        setback.attempts.note(context, failure, self._able(span.first))
+        setback.attempts.note(context, failure, self.able(span.first))
         is_said = failure.endpoint and setback.strikes >= REPORTED_AT_STRIKES
         if is_said and blocks.unproven(context.db, span):
-            context.post.append(Unreachable(ALL, *span, _explain(span, failure)))
+            context.post.append(Unreachable(ALL, *span, explain(span, failure)))
         for other in [each for each in self.setbacks if each is not setback and each.strikes]:
             touches = other.span.first - 1 <= span.last and span.first <= other.span.last + 1
             if setback.strikes and touches and not self._is_busy(other):
@@ -93,7 +93,7 @@ class Scans:
         for scanned in [each for each in self._posted if each not in context.post]:
             self._posted.remove(scanned)
             self.counted(scanned)
-        window = Span(0, min(tip, context.db.fact("finalized_slot") or 0))
+        window = Span(0, tip)
         self._owed = subtract(window, subtract(window, self.owed(window)))
         self.setbacks.sort(key=lambda each: each.span)
         for setback in self.setbacks[:RETRIED_MAX]:
@@ -207,9 +207,9 @@ class Scans:
         return PlannedTask(task, [node], setback)
 
     def _choose(self, attempts: Attempts, task: Scan | Tie, slot: int) -> EndpointState | None:
-        return attempts.choose(self.context, task, slot, self._able(slot))
+        return attempts.choose(self.context, task, slot, self.able(slot))
 
-    def _able(self, slot: int) -> list[EndpointState]:
+    def able(self, slot: int) -> list[EndpointState]:
         return [node for node in self.context.endpoints.usable() if (node.tip or 0) >= slot]
 
     def _set_aside(self, span: Span) -> Setback:
@@ -228,7 +228,7 @@ def _span(part: Scan | Scanned) -> Span:
     return Span(part.first_slot, part.last_slot)
 
 
-def _explain(span: Span, failure: Failure) -> str:
+def explain(span: Span, failure: Failure) -> str:
     what = f"block {span.first}" if span.first == span.last else f"the blocks of slots {span}"
     if failure.reason == Reason.UNSUPPORTED_VERSION:
         return f"a transaction in {what} is too new to read; upgrade reeflog or the node: {failure}"
