@@ -26,6 +26,8 @@ MEASURES = (
     "disk",
     "idle",
     "hydrators",
+    "blocks",
+    "wallets",
     "grpc",
     "webhooks",
     "sink",

@@ -47,6 +47,16 @@ class Daemon:
 def running(path: Path, endpoint: Mapping[str, Any], **options: Any) -> Iterator[Daemon]:
     """Yield once a stream is delivering and every worker has joined. Options are settings."""
     create(str(path), PROGRAM)
+    with started(path, endpoint, **options) as daemon:
+        until(lambda: daemon.counts() and daemon.logged("stream.connected"), every_s=0.1)
+        workers = len(daemon.processes()) - len(("launcher", "journal"))
+        until(lambda: daemon.logged("worker.joined") >= workers, every_s=0.1)
+        yield daemon
+
+
+@contextmanager
+def started(path: Path, endpoint: Mapping[str, Any], **options: Any) -> Iterator[Daemon]:
+    """On a journal that exists, without waiting for anything."""
     settings = path.with_suffix(".toml")
     settings.write_text(f"{_toml(options)}[[endpoint]]\n{_toml(endpoint)}")
     command = (*REEFLOG, "start", "--db", path, "--settings", settings)
@@ -54,11 +64,7 @@ def running(path: Path, endpoint: Mapping[str, Any], **options: Any) -> Iterator
         spawned(*command, stdout=subprocess.DEVNULL) as launcher,
         closing(open_to_read(str(path))) as db,
     ):
-        daemon = Daemon(db, launcher)
-        until(lambda: daemon.counts() and daemon.logged("stream.connected"), every_s=0.1)
-        workers = len(daemon.processes()) - len(("launcher", "journal"))
-        until(lambda: daemon.logged("worker.joined") >= workers, every_s=0.1)
-        yield daemon
+        yield Daemon(db, launcher)
 
 
 def _toml(table: Mapping[str, Any]) -> str:

@@ -10,18 +10,22 @@ from msgspec.structs import replace
 
 from reeflog.base.errors import Refused
 from reeflog.base.settings import Settings
-from reeflog.journal import status
+from reeflog.journal import addresses, status
 from reeflog.journal.events import recent
 from reeflog.journal.proof import coverage
 from reeflog.journal.proof.checkpoints import JOURNAL_AHEAD_MAX_SLOTS
-from reeflog.journal.proof.coverage import Span
+from reeflog.journal.proof.coverage import ALL, Span
 from reeflog.messages.audit import TIP_MARGIN_SLOTS, Entry, Listed, Walk
+from reeflog.messages.blocks import Scanned
 from reeflog.messages.ingest import same_err
 from reeflog.messages.wire import Outcome, Result
 from reeflog.pipeline.audit.plan import OrderPlanner
 from reeflog.pipeline.audit.survey import SurveyPlanner
 from reeflog.pipeline.audit.walks import AuditPlanner, Walking, Walks
 from reeflog.pipeline.audit.work import JOBS
+from reeflog.pipeline.blocks import work as blocks
+from reeflog.pipeline.blocks.plan import ScanPlanner
+from reeflog.pipeline.blocks.report import PAGE_SLOTS, WindowScans
 from reeflog.pipeline.once import Once
 from reeflog.runtime.planner import Planner
 from reeflog.solana.failures import RpcError
@@ -110,6 +114,8 @@ class _Scan:
         once, report, walks = self._once, self._report, Walks(self._once.context)
         try:
             planned, survey, lack = self._plan(), SurveyPlanner(once.context), None
+            if planned and planned[0].address == ALL:
+                self._read_blocks(planned.pop())
             for walk in planned:
                 survey.want(Span(walk.floor, walk.top))
             list(once.run([survey], JOBS))
@@ -138,6 +144,21 @@ class _Scan:
         held = recent.at(self._once.db, entry.slot, entry.signature)
         return not (held and same_err(held.err, entry.err))
 
+    def _read_blocks(self, walk: Walk) -> None:
+        """Under the block audit, no listing has every transaction of a wallet."""
+        once, pages = self._once, self._window.pages
+        span = Span(max(walk.floor, walk.top + 1 - pages * PAGE_SLOTS), walk.top)
+        scans = WindowScans(once.context, span)
+        self._slots = span.last + 1 - span.first
+        list(
+            once.run([ScanPlanner(scans, is_live=False)], blocks.jobs(once.db.path), self._compare)
+        )
+        if error := scans.unfinished():
+            raise _Unfinished(error)
+        self._report.pages = self._pages[ALL] = -(-self._slots // PAGE_SLOTS)
+        if span.first > walk.floor:
+            self._require_a_page(replace(walk, top=span.first - 1))
+
     def _plan(self) -> list[Walk]:
         since, anchor = self._window.since_slot, self._window.anchor_slot
         if since is not None and isinstance(anchor, int) and since > anchor:
@@ -162,10 +183,15 @@ class _Scan:
 
     def _floors(self) -> dict[str, int]:
         db, since = self._once.db, self._window.since_slot
-        floors = coverage.floors(db)
+        only = self._once.context.settings.program
+        if db.audit() == "blocks":
+            subject = only if only and not addresses.wallets_among(db, [only]) else ALL
+            floor = coverage.floor(db, only or ALL)
+            only, floors = None, {} if floor is None else {subject: floor}
+        else:
+            floors = coverage.floors(db)
         if not floors:
             raise _Unfinished(f"{db.path} was never started, so it has no origin; `reeflog start`")
-        only = self._once.context.settings.program
         return {
             address: floor if since is None else max(since, coverage.first_kept_slot(db))
             for address, floor in floors.items()
@@ -201,6 +227,14 @@ class _Scan:
         return anchor
 
     def _compare(self, result: Result) -> None:
+        if isinstance(result, Scanned):
+            only = self._once.context.settings.program
+            entries = [
+                Entry(record.signature, record.slot, record.err, record.tx_index)
+                for record in result.records
+                if only is None or only in record.addresses
+            ]
+            result = Listed(ALL, result.first_slot, result.last_slot, entries, result.endpoint, 0)
         if isinstance(result, Listed):
             self._report.scanned_signatures += len(result.entries)
             with self._once.db:
