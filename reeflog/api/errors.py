@@ -1,4 +1,4 @@
-"""Every refusal as JSON, with a cause that a program can act on and a message that names the fix."""
+"""Every refusal as JSON: a cause for a program to act on, and a message that names the fix."""
 
 import logging
 from typing import Any, Literal

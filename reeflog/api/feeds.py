@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from litestar import Request, Response, get
 from litestar.di import NamedDependency
@@ -31,12 +31,12 @@ _STREAM_HEADERS = {"X-Accel-Buffering": "no"}  # Or nginx would hold the events 
 # Rows are spliced into replies as they are stored. These types only describe the result.
 
 
-class EventChange(Event, frozen=True, kw_only=True):
-    type: Literal["event"]
+class EventChange(Event, frozen=True, tag_field="type", tag="event"):
+    pass
 
 
-class RetractionChange(Retraction, frozen=True, kw_only=True):
-    type: Literal["reorg"]
+class RetractionChange(Retraction, frozen=True, tag_field="type", tag="reorg"):
+    pass
 
 
 class EventPage(Progress):

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from litestar import Litestar
 from litestar.connection import ASGIConnection
+from litestar.exceptions import NotFoundException
 from litestar.middleware import ASGIMiddleware
 from litestar.openapi.spec import Parameter, Schema
 from litestar.types import ASGIApp, Receive, Scope, Send
@@ -17,6 +18,7 @@ from reeflog.base.text import quote, suggest
 
 CONNECTIONS_MAX = 1000
 PUBLIC_PATH = "/openapi.json"
+_READS = ("GET", "OPTIONS")
 
 
 class Gate(ASGIMiddleware):
@@ -46,7 +48,7 @@ class Gate(ASGIMiddleware):
             self._access.require(connection, "write" if "consumer" in query else "read")
             solana.check_query(dict(query))
         else:
-            self._access.require(connection, "read" if scope["method"] == "GET" else "write")
+            self._access.require(connection, "read" if scope["method"] in _READS else "write")
             takes = _query_of(connection.app, scope["path_template"], scope["method"])
             _check_query(Counter(key for key, _ in query.multi_items()), takes)
         if self._connections >= CONNECTIONS_MAX:
@@ -55,7 +57,9 @@ class Gate(ASGIMiddleware):
 
 def _query_of(app: Litestar, path: str, method: str) -> dict[str, bool]:
     """The keys that a route documents, and whether each may be repeated."""
-    operation = getattr((app.openapi_schema.paths or {})[path], method.lower())
+    if not (route := (app.openapi_schema.paths or {}).get(path)):
+        raise NotFoundException  # Or Litestar's route for any other path would answer, in HTML.
+    operation = getattr(route, method.lower())
     return {
         each.name: isinstance(each.schema, Schema) and each.schema.max_items is not None
         for each in (operation and operation.parameters) or ()

@@ -197,7 +197,7 @@ class _Loop:
         )
 
     def call(self, method: str, path: str, **parts: Any) -> bytes:
-        """A loop that follows outlasts a restart of the server, as a local one does the daemon's."""
+        """A following loop outlasts a restart of the server, as a local one does the daemon's."""
         while True:
             try:
                 return self.server.call(method, path, **parts)

@@ -158,7 +158,7 @@ def test_the_command_serves_tls_prints_no_token_and_ends_with_its_journal(shelf,
             assert Mailbox(url).journal_id == shelf.mailbox.journal_id
             assert status_of(Client(url), None, "", WRITE) == 101
             assert status_of(Client(url), None, "", READ) == 401
-            assert requests.get(f"{url}/nowhere?token={WRITE}").status_code == 404
+            assert requests.get(f"{url}/nowhere?token={WRITE}").status_code == 401
             shelf.remove()
             assert server.wait(60) == 1
         finally:

@@ -1,6 +1,5 @@
 """Pages, long polls, streams and cursors."""
 
-import random
 from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 
@@ -25,7 +24,7 @@ def stir(shelf):
     """Settled events, unsettled ones, and retractions of both in no order."""
     shelf.add_settled(4)
     shelf.fill(5)
-    for seq in random.Random(1).sample(range(1, 10), 5):
+    for seq in (9, 3, 7, 1, 6):
         shelf.retract(seq, whole(f"s{seq}", 150) if seq == 7 else None)
 
 
