@@ -16,7 +16,13 @@ from tests.support.stack import Stack  # noqa: E402
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch):
     """A developer's own journal and endpoints must never be reached from a test."""
-    for name in ("REEFLOG_DB", "REEFLOG_SETTINGS", "REEFLOG_GRPC_TOKEN", "REEFLOG_API_TOKEN"):
+    for name in (
+        "REEFLOG_DB",
+        "REEFLOG_SETTINGS",
+        "REEFLOG_GRPC_TOKEN",
+        "REEFLOG_SINK_URL",
+        "REEFLOG_API_TOKEN",
+    ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setitem(os.environ, "no_proxy", "127.0.0.1,localhost")
 
