@@ -62,8 +62,9 @@ class FullNode:
     def play(self, slots: int) -> list[int]:
         """Returns the slots of the new blocks."""
         first = self._chain.slot + 1
-        for _ in range(slots):
-            self._ticker.tick()
+        with self._chain.lock:
+            for _ in range(slots):
+                self._ticker.tick()
         return sorted({tx.slot for tx in self._chain.truth(since_slot=first)})
 
     def go_live(self) -> None:
@@ -79,10 +80,9 @@ class Audited(NamedTuple):
 def measure(run: Run) -> Iterator[Figure]:
     few, many, most = run.size((1000, 100_000, 1_000_000), (100, 1000, 10_000))
     with simulated(run, FullNode) as node:
-        slots = node.play(run.size(400, 64))
-        bare, block_mb = parse_rate(node.rpc(), slots[: run.size(60, 10)])
-        small, middling = audit(run, node, slots, few), audit(run, node, slots, many)
-        large = audit(run, node, slots, most, live_slots=run.size(75, 25))
+        bare, block_mb = parse_rate(node.rpc(), node.play(run.size(60, 10)))
+        small, middling = audit(run, node, few), audit(run, node, many)
+        large = audit(run, node, most, live_slots=run.size(75, 25))
     yield Figure(
         f"Blocks of {block_mb:.1f} MB proven, {many:,} wallets",
         middling.blocks_per_s,
@@ -101,15 +101,19 @@ def measure(run: Run) -> Iterator[Figure]:
     yield Figure(name, large.memory_mb, "MB", targets=[Absolute(at_most=300)])
 
 
-def audit(run: Run, node: FullNode, slots: list[int], wallets: int, live_slots: int = 0) -> Audited:
-    """Time a backlog from its first fifth on, by when the set is loaded."""
+def audit(run: Run, node: FullNode, wallets: int, live_slots: int = 0) -> Audited:
+    """Once the set is loaded, time a backlog from the probe that finds it to its last proof."""
+    slots = node.play(2)
     path = run.directory / f"{wallets}.db"
     journal_of(path, [*node.owners(), *made_up(wallets - len(node.owners()))], slots[0])
     with started(path, {"rpc": node.rpc()}, audit="blocks") as daemon:
-        events = len(slots) * MATCHING
-        head_start, began = daemon.wait_for("events", events // 5), time.monotonic()
         daemon.wait_for("complete_through_slot", slots[-1])
-        rate = (events - head_start) / MATCHING / (time.monotonic() - began)
+        backlog = node.play(run.size(300, 48))
+        daemon.wait_for("finalized_slot", backlog[-1])
+        began = time.monotonic()
+        daemon.wait_for("complete_through_slot", backlog[-1])
+        rate = len(backlog) / (time.monotonic() - began)
+        events = len(slots + backlog) * MATCHING
         assert daemon.counts()["accounts_held"] == daemon.counts()["max_position"] == events
         calls = live_calls(node, daemon, live_slots) if live_slots else 0
         return Audited(rate, max(memory_mb(pid, "VmHWM") for pid in daemon.processes()), calls)

@@ -256,7 +256,7 @@ def test_verify_and_repair_read_blocks(stack):
     assert run("verify", "--program", PROGRAM)["missing_count"] == 1
     short = run("verify", "--pages", "1")
     assert short["truncated"] and "--anchor-slot" in short["error"]
-    stack.faults.hidden_blocks = {chain.parent(chain.slot - 5): -32007}
+    stack.faults.hidden_blocks = {chain.parent(chain.finalized_slot - 5): -32007}
     assert "cannot be read" in run("verify")["error"]
     stack.faults.hidden_blocks = {}
     assert run("repair")["filled"] == 3
