@@ -8,7 +8,8 @@ import click
 import msgspec
 
 from reeflog.base.errors import Refused
-from reeflog.cli.flags import ADDRESS, SLOT, Whole, db_option, together
+from reeflog.base.moments import Moment, Slot, Time
+from reeflog.cli.flags import ADDRESS, MOMENT, SLOT, Whole, db_option, start_of, together
 from reeflog.cli.output import report
 from reeflog.cli.parsing import Group
 from reeflog.journal import status
@@ -34,7 +35,8 @@ def address() -> None:
 @click.option("--wallet", is_flag=True, help="Also match the token accounts that they own.")
 @click.option("--label", help="A name of your own for them.")
 @click.option("--mint", type=ADDRESS, multiple=True, help="Audit only this token's accounts.")
-@click.option("--since-slot", type=SLOT, help="Also fetch their history from this slot.")
+@click.option("--since", type=MOMENT, help="Also fetch their history from this date, age or slot.")
+@click.option("--since-slot", type=SLOT, help="The same, from this slot.")
 @db_option
 def add(
     named: tuple[str, ...],
@@ -42,6 +44,7 @@ def add(
     wallet: bool,
     label: str | None,
     mint: tuple[str, ...],
+    since: Moment | None,
     since_slot: int | None,
     db: str,
     program: str | None,
@@ -50,7 +53,7 @@ def add(
 
     A token transfer need not name the owner's wallet: to get those as well, give --wallet.
     """
-    given = _given(named, path, "add")
+    given, since = _given(named, path, "add"), start_of(since, since_slot)
     with _open(db, program, "add") as journal:
         added = edit.add(
             journal,
@@ -58,10 +61,11 @@ def add(
             wallet=wallet,
             label=label,
             mints=mint,
-            since_slot=since_slot,
+            since_slot=since.slot if isinstance(since, Slot) else None,
+            since_time=since.seconds if isinstance(since, Time) else None,
             source=_name(path),
         )
-        is_bare = not (path or wallet or label) and since_slot is None
+        is_bare = not (path or wallet or label or since)
         _report(journal, added, with_list=is_bare and len(named) == 1)
 
 

@@ -31,6 +31,24 @@ class Progress(NamedTuple):
     reason: str | None
 
 
+class Left(NamedTuple):
+    """What a backfill still owes."""
+
+    histories: int
+    slots: int  # Of each history, added up.
+    payloads: int
+    stuck: int  # The histories that no endpoint can give.
+    lack: str | None
+
+    @property
+    def is_nothing(self) -> bool:
+        return not (self.histories or self.payloads)
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.histories == self.stuck and not self.payloads
+
+
 def ask(change: Change, order: AskHistory) -> None:
     db = change.db
     asked = Span(order.first_slot, LAST_SLOT if order.last_slot is None else order.last_slot)
@@ -154,8 +172,52 @@ def progress(db: Database, address: str) -> Progress | None:
         reason = lost or f"the daemon has yet to find the slot of {Time(since_time)}"
         return Progress(since, False, slots, reason)
     is_paid = slots == 0 and not any(histories.unpaid_in(db, each) for each in subjects)
-    lacks = (histories.lack(db, each) for each in subjects)
+    lacks = (_lack(db, each) for each in subjects)
     return Progress(since, is_paid, slots, next(filter(None, lacks), None))
+
+
+def addresses_after(db: Database, address: str) -> list[str]:
+    sql = "SELECT address FROM addresses WHERE address > ? ORDER BY address LIMIT ?"
+    return db.column(sql, address, ADDRESSES_PER_STEP)
+
+
+def span_of(db: Database, address: str | None, first_slot: int, last_slot: int | None) -> Span:
+    """The slots that a backfill of one address, or of all, has work in."""
+    top = db.value(
+        """SELECT max(min(coalesce(wallet_slot, origin_slot) - 1, iif(wallet, ?2, ?3)))
+           FROM addresses WHERE address BETWEEN coalesce(?1, '') AND coalesce(?1, '~')""",
+        address,
+        LAST_SLOT,
+        LAST_SLOT if last_slot is None else last_slot,
+    )
+    return Span(first_slot, top)
+
+
+def left(db: Database, span: Span, address: str | None) -> Left:
+    unpaid = "SELECT subject FROM histories INDEXED BY histories_owed WHERE is_paid = 0"
+    count = slots = stuck = 0
+    reason = None
+    with db:
+        for subject in periods.subjects_of(db, address) if address else db.column(unpaid):
+            if _slots_in(span, histories.unpaid_in(db, subject)):
+                lack = _lack(db, subject)
+                count, stuck, reason = count + 1, stuck + bool(lack), reason or lack
+                if subject == coverage.wallet_of(subject):  # A look-up lists nothing.
+                    slots += _slots_in(span, histories.owed_by(db, subject))
+        payloads = db.value("SELECT count(*) FROM waiting WHERE slot BETWEEN ? AND ?", *span)
+    return Left(count, slots, payloads, stuck, reason)
+
+
+def _slots_in(span: Span, parts: list[Span]) -> int:
+    return sum(max(min(last, span.last) - max(first, span.first) + 1, 0) for first, last in parts)
+
+
+def _lack(db: Database, subject: str) -> str | None:
+    wallet = coverage.wallet_of(subject)
+    is_look_up = wallet != subject and histories.is_unpaid(db, subject)
+    if is_look_up and token_accounts.has_unwatched(db, wallet):
+        return "the index audit has no room for its token accounts; start with --audit blocks"
+    return histories.lack(db, subject)
 
 
 def _read_slot(db: Database, wallet: str) -> int:

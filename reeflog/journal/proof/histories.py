@@ -2,17 +2,11 @@
 
 import json
 from collections.abc import Collection
-from typing import NamedTuple
 
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database
 from reeflog.journal.proof import coverage
 from reeflog.journal.proof.coverage import LAST_SLOT, Span
-
-
-class History(NamedTuple):
-    address: str  # A watched address, or a wallet's token account.
-    owed: list[Span]
 
 
 def ask(db: Database, subject: str, first: int, last: int | None, is_listed: bool = True) -> None:
@@ -139,15 +133,15 @@ def due(db: Database, now_ms: int, limit: int, among: Collection[str] | None = N
     )
 
 
-def owed(db: Database, after: str = "", limit: int = 100) -> list[History]:
-    """A page of the histories that are owed listings, in order of address."""
-    subjects = _unpaid(db, True, after, limit)
-    return [History(subject, owed_by(db, subject)) for subject in subjects]
-
-
 def wallets_owed(db: Database, limit: int) -> list[str]:
     """The wallets whose histories wait for a look-up of their token accounts."""
-    return [coverage.wallet_of(subject) for subject in _unpaid(db, False, "", limit)]
+    subjects = db.column(
+        """SELECT subject FROM histories INDEXED BY histories_owed
+           WHERE is_paid = 0 AND is_listed = 0 AND last_slot >= ? ORDER BY subject LIMIT ?""",
+        coverage.first_kept_slot(db),
+        limit,
+    )
+    return [coverage.wallet_of(subject) for subject in subjects]
 
 
 def record(change: Change, subject: str, listed: Span) -> None:
@@ -204,15 +198,3 @@ def note_progress(db: Database, subject: str) -> None:
 def _unasked(db: Database, address: str) -> list[Span]:
     rows = db.rows("SELECT first_slot, last_slot FROM unasked WHERE address = ?", address)
     return [Span(*row) for row in rows]
-
-
-def _unpaid(db: Database, is_listed: bool, after: str, limit: int) -> list[str]:
-    return db.column(
-        """SELECT subject FROM histories INDEXED BY histories_owed
-           WHERE is_paid = 0 AND is_listed = ? AND subject > ? AND last_slot >= ?
-           ORDER BY subject LIMIT ?""",
-        is_listed,
-        after,
-        coverage.first_kept_slot(db),
-        limit,
-    )

@@ -21,6 +21,8 @@ from reeflog.journal.database import Database, write_errors
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.proof import coverage
 from reeflog.messages.commands import Unwatch, Watch
+from reeflog.messages.history import AskHistory, AskHistorySince
+from reeflog.messages.wire import Result
 from reeflog.pipeline.addresses.file import Given
 from reeflog.runtime.client import JournalClient
 
@@ -52,9 +54,13 @@ def add(
     label: str | None = None,
     mints: Sequence[str] = (),
     since_slot: int | None = None,
+    since_time: int | None = None,
     source: str = "the list",
 ) -> Added:
-    """`label` is for those that have none of their own. `source` names the list in a refusal."""
+    """`label` is for those that have none of their own. `source` names the list in a refusal.
+
+    The daemon finds the slot of `since_time`, which is in Unix seconds.
+    """
     _check_options(db, wallet, label, mints, since_slot)
     report = Added(0, 0, None, db.fact("program"))
     with closing(_Sorted(given, source)) as chunks, JournalClient(db.path) as client:
@@ -62,7 +68,12 @@ def add(
         for chunk in chunks:
             keys = list(chunk)
             labels = {key: text for key, own in chunk.items() if (text := own or label)}
-            tally = client.commit(Watch(keys, wallet, labels, tuple(mints), since_slot))
+            orders: list[Result] = [Watch(keys, wallet, labels, tuple(mints))]
+            if since_slot is not None:
+                orders.append(AskHistory(keys, since_slot))
+            if since_time is not None:
+                orders.append(AskHistorySince(keys, since_time))
+            tally = client.commit(*orders)
             report.added += tally["addresses_added"]
             report.already += len(keys) - tally["addresses_added"]
             if (origin := addresses.latest_origin(db, keys, wallet=wallet)) is not None:
@@ -87,6 +98,14 @@ def check(db: Database, to_add: Iterable[Given], to_remove: Iterable[Given]) -> 
     with closing(_Sorted(to_add, "add")) as added, closing(_Sorted(to_remove, "remove")) as removed:
         _require_room(db, added)
         _require_removable(db, removed)
+
+
+def require_kept(db: Database, since_slot: int, flag: str) -> None:
+    if since_slot < (first_kept := coverage.first_kept_slot(db)):
+        raise Refused(
+            f"{db.path} is pruned below slot {first_kept}, so it cannot take history from slot "
+            f"{since_slot}; give {flag} {first_kept}, or use another --db"
+        )
 
 
 class _Sorted:
@@ -148,11 +167,8 @@ def _check_options(
         raise Refused("--mint limits the token accounts of a wallet; give --wallet as well")
     for mint in mints:
         _checked(Given(mint), "--mint")
-    if since_slot is not None and since_slot < (first_kept := coverage.first_kept_slot(db)):
-        raise Refused(
-            f"{db.path} is pruned below slot {first_kept}, so it cannot take history from slot "
-            f"{since_slot}; give --since-slot {first_kept}, or use another --db"
-        )
+    if since_slot is not None:
+        require_kept(db, since_slot, "--since-slot")
 
 
 def _require_removable(db: Database, chunks: _Sorted) -> None:
