@@ -27,6 +27,7 @@ MODULE_OF = {
     "verify": "repairs",
     "repair": "repairs",
     "hydrate": "repairs",
+    "backfill": "backfill",
     "mend": "mend",
     "webhook": "webhook",
     "idl": "idl",

@@ -82,6 +82,19 @@ HTTP_URL = Url(urls.HTTP)
 WS_URL = Url(urls.WEBSOCKET)
 
 
+def start_of(since: moments.Moment | None, since_slot: int | None) -> moments.Moment | None:
+    """For a command that takes both --since and --since-slot."""
+    if since and since_slot is not None:
+        raise Refused("--since and --since-slot both say where to start; keep one")
+    require_past(since)
+    return since if since_slot is None else moments.Slot(since_slot)
+
+
+def require_past(since: moments.Moment | None) -> None:
+    if isinstance(since, moments.Time) and since.seconds > time.time() + 1:
+        raise Refused(f"--since {since} is in the future; a time with no zone is read as UTC")
+
+
 def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for option in reversed(options):

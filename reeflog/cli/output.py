@@ -2,7 +2,9 @@
 
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -30,3 +32,18 @@ def conclude(value: Report, unfinished: str | None) -> None:
     if unfinished:
         note(f"INCOMPLETE: {unfinished}")
         sys.exit(INCOMPLETE)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """On a terminal, a bar for each name. It takes the name, how many are done, and of how many."""
+    if not sys.stderr.isatty():
+        yield lambda name, done, total: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bars:
+        bar_of = cache(bars.add_task)
+        yield lambda name, done, total: bars.update(bar_of(name), completed=done, total=total)

@@ -1,15 +1,14 @@
 """`seal`, `verify`, `repair` and `hydrate`: the daemon's passes, run once by hand."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
 
 from reeflog.base.settings import load_settings
 from reeflog.cli.flags import COUNT, SLOT, Whole, content_options, rpc_options, together
-from reeflog.cli.output import conclude
+from reeflog.cli.output import conclude, progress_bars
 from reeflog.cli.parsing import BARE
 from reeflog.pipeline.audit import report as scan
 from reeflog.pipeline.hydrate import report as hydrating
@@ -88,20 +87,6 @@ def hydrate(**flags: Any) -> None:
 def _scan(run: Callable[..., scan.ScanReport], name: str, flags: dict[str, Any]) -> None:
     window = scan.Window(**{key: flags.pop(key) for key in scan.Window._fields})
     settings = load_settings(**flags)
-    with _progress_bar(name) as progress:
-        found = run(settings, window, progress)
+    with progress_bars() as progress:
+        found = run(settings, window, partial(progress, f"{name}: slots"))
     conclude(found, found.error)
-
-
-@contextmanager
-def _progress_bar(name: str) -> Iterator[scan.Progress | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(f"{name}: slots", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)

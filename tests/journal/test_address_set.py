@@ -118,8 +118,8 @@ def test_a_history_holds_nothing_back_and_settles_late_even_from_before_the_orig
     journal.commit(Probed(110, "genesis"), Watch([ANN], since_slot=50))
     journal.commit(Probed(120, "genesis"), listing(RAYDIUM, ORIGIN, 120), listing(ANN, 111, 120))
     assert watermark(journal) == 120
-    assert histories.owed(db) == [(ANN, [Span(50, 110)])]
-    assert histories.owed(db, after=ANN) == []
+    assert histories.owed_by(db, ANN) == [Span(50, 110)]
+    assert histories.due(db, 0, limit=5) == [ANN]
 
     journal.commit(listing(ANN, 80, 110, old=90, newer=105))
     assert status.address(db, ANN).history == status.History(50, False, 30)
@@ -132,7 +132,7 @@ def test_a_history_holds_nothing_back_and_settles_late_even_from_before_the_orig
     assert (status.counts(db)["histories_owed"], db.counter("settled_late")) == (0, 0)
 
     journal.commit(Watch([ANN], since_slot=45))
-    assert histories.owed(db) == [(ANN, [Span(45, 49)])]
+    assert histories.owed_by(db, ANN) == [Span(45, 49)]
     journal.commit(listing(ANN, 45, 49, unasked=45))
     assert db.value("SELECT position FROM events WHERE signature = 'unasked'") == 4
 
