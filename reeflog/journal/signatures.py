@@ -27,6 +27,12 @@ def seqs_of(db: Database, signature: str) -> list[int]:
     )
 
 
+def waiting_slot(db: Database, signature: str) -> int | None:
+    """Where the audit has found a signature that is not yet an event."""
+    slot: int | None = db.value("SELECT slot FROM waiting WHERE signature = ? LIMIT 1", signature)
+    return slot
+
+
 def indexed_through(db: Database) -> int:
     return db.value("SELECT last_seq FROM signature_bands ORDER BY band DESC LIMIT 1") or 0
 

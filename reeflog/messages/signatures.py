@@ -1,6 +1,6 @@
-"""The signatures stage's one result."""
+"""The signatures stage's task and results."""
 
-from reeflog.messages.base import Tagged
+from reeflog.messages.base import BaseTask, Cost, Tagged
 
 
 class IndexSignatures(Tagged, frozen=True):
@@ -8,3 +8,20 @@ class IndexSignatures(Tagged, frozen=True):
 
     changes_debts = False
     events: int
+
+
+class Locate(BaseTask, frozen=True):
+    """Ask a node for a transaction that the journal lacks."""
+
+    kind = "show"
+    signature: str
+
+    def cost(self) -> Cost:
+        return {"getTransaction": 1}
+
+
+class Located(Tagged, frozen=True):
+    endpoint: str
+    slot: int | None = None  # None if the node gave nothing, which proves nothing.
+    keys: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()  # Of its token balances.
