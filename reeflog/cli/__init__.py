@@ -22,6 +22,8 @@ MODULE_OF = {
     "service": "daemon",
     "watch": "watch",
     "tail": "tail",
+    "show": "show",
+    "history": "history",
     "reorg": "reorg",
     "seal": "repairs",
     "verify": "repairs",

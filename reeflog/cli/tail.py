@@ -165,7 +165,7 @@ class Tail:
 
         for batch in Feed(lambda: nullcontext(self._reader), read, self._cursor, follow, until):
             try:
-                lines = _escaped(b"".join([self.render(row) + b"\n" for row in batch]))
+                lines = escaped(b"".join([self.render(row) + b"\n" for row in batch]))
                 _write(lines, stops if goes_on else None)
             except OSError as error:
                 self._cursor.save()
@@ -192,7 +192,7 @@ class Tail:
         return position.seq if isinstance(position, Position) else position
 
 
-def _escaped(lines: bytes) -> bytes:
+def escaped(lines: bytes) -> bytes:
     """The same JSON, with what could steer a terminal or reorder a line spelled as an escape."""
     if lines.isascii() and b"\x7f" not in lines:
         return lines

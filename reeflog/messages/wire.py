@@ -20,7 +20,7 @@ from reeflog.messages import (
     webhooks,
 )
 from reeflog.messages.base import Cost, RetryNow, Tagged
-from reeflog.messages.signatures import IndexSignatures
+from reeflog.messages.signatures import IndexSignatures, Locate, Located
 from reeflog.solana.failures import Failure
 from reeflog.solana.replies import Checkpoint
 
@@ -40,6 +40,7 @@ Task = (
     | reorg.ReadBlock
     | wallets.LookUp
     | wallets.Inspect
+    | Locate
     | webhooks.Push
 )
 Result = (
@@ -73,6 +74,7 @@ Result = (
     | commands.Note
     | RetryNow
     | IndexSignatures
+    | Located
     | webhooks.Delivery
 )
 
