@@ -1,37 +1,21 @@
-"""The routes, put together, and the OpenAPI file that describes them."""
+"""The routes, put together."""
 
 from collections.abc import Sequence
 
 from litestar import Litestar
 from litestar.datastructures import CacheControlHeader
 from litestar.di import Provide
-from litestar.openapi import OpenAPIConfig
-from litestar.openapi.plugins import JsonRenderPlugin
-from litestar.openapi.spec import Components, SecurityScheme
 
-from reeflog import __version__
-from reeflog.api import addresses, consumers, errors, feeds, lookups, solana, views
+from reeflog.api import addresses, consumers, errors, feeds, lookups, openapi, solana, views
 from reeflog.api.access import Access
-from reeflog.api.gate import PUBLIC_PATH, Gate
+from reeflog.api.gate import Gate
 from reeflog.api.served import ServedJournal
 
 BODY_MAX_BYTES = 2**20
 
-_OPENAPI = OpenAPIConfig(
-    title="reeflog",
-    version=__version__,
-    description="A durable mailbox for Solana transactions. With `Accept: text/event-stream`, "
-    "a feed sends each of its `items` as a server-sent event.",
-    use_handler_docstrings=True,
-    components=Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")}),
-    security=[{"token": []}],
-    path="/",
-    render_plugins=[JsonRenderPlugin(path=PUBLIC_PATH)],
-)
-
 
 def build_app(journal: ServedJournal, access: Access, idl_paths: Sequence[str]) -> Litestar:
-    return Litestar(
+    app = Litestar(
         [
             route
             for module in (feeds, consumers, addresses, lookups, solana)
@@ -49,10 +33,12 @@ def build_app(journal: ServedJournal, access: Access, idl_paths: Sequence[str]) 
         exception_handlers={Exception: errors.respond},
         cache_control=CacheControlHeader(no_store=True),
         request_max_body_size=BODY_MAX_BYTES,
-        openapi_config=_OPENAPI,
+        openapi_config=openapi.CONFIG,
         logging_config=None,
         debug=False,
     )
+    openapi.complete(app.openapi_schema)
+    return app
 
 
 def _always(value: object) -> Provide:

@@ -6,18 +6,17 @@ from typing import Any
 import msgspec
 from litestar import Litestar
 from litestar.connection import ASGIConnection
-from litestar.exceptions import NotFoundException
+from litestar.exceptions import MethodNotAllowedException, NotFoundException
 from litestar.middleware import ASGIMiddleware
-from litestar.openapi.spec import Parameter, Schema
+from litestar.openapi.spec import Schema
 from litestar.types import ASGIApp, Receive, Scope, Send
 
-from reeflog.api import solana
+from reeflog.api import openapi, solana
 from reeflog.api.access import Access, Connection
 from reeflog.api.errors import STATUS, ApiError
 from reeflog.base.text import quote, suggest
 
 CONNECTIONS_MAX = 1000
-PUBLIC_PATH = "/openapi.json"
 _READS = ("GET", "OPTIONS")
 
 
@@ -30,7 +29,7 @@ class Gate(ASGIMiddleware):
 
     async def handle(self, scope: Scope, receive: Receive, send: Send, next_app: ASGIApp) -> None:
         try:
-            if scope["path_template"] != PUBLIC_PATH:
+            if scope["path_template"] != openapi.PATH:
                 self._admit(ASGIConnection(scope))
         except ApiError as refusal:
             if scope["type"] == "http":
@@ -59,11 +58,13 @@ def _query_of(app: Litestar, path: str, method: str) -> dict[str, bool]:
     """The keys that a route documents, and whether each may be repeated."""
     if not (route := (app.openapi_schema.paths or {}).get(path)):
         raise NotFoundException  # Or Litestar's route for any other path would answer, in HTML.
-    operation = getattr(route, method.lower())
+    known = openapi.operations(route)
+    if method not in known:  # OPTIONS, which Litestar would answer with only some of them.
+        raise MethodNotAllowedException(headers={"Allow": ", ".join(known)})
     return {
-        each.name: isinstance(each.schema, Schema) and each.schema.max_items is not None
-        for each in (operation and operation.parameters) or ()
-        if isinstance(each, Parameter) and each.param_in == "query"
+        each.name: isinstance(each.schema, Schema) and each.schema.items is not None
+        for each in openapi.parameters(known[method])
+        if each.param_in == "query"
     }
 
 

@@ -13,7 +13,6 @@ from reeflog.simnet import Bank, Faults, address
 from tests.api.support import WRITE, require_npm_packages, serving, start_with_api
 from tests.api.test_feeds import stir
 from tests.support.journals import EXAMPLES, whole
-from tests.support.recorded import RAYDIUM
 from tests.support.stack import command_line
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(300)]
@@ -134,12 +133,11 @@ def test_schemathesis_finds_nothing(shelf):
     shelf.hear(whole("whole", 99))
     stir(shelf)
     with serving(shelf.path) as api:
-        known = {"ADDRESS": RAYDIUM, "TOKEN": WRITE, "CURSOR": api.get("/v1/events")["next"]}
         config = ["--config-file", HERE / "schemathesis.toml"]
         ran = subprocess.run(
             [sys.executable, "-m", "schemathesis.cli", *config, "run", f"{api.url}/openapi.json"],
             cwd=shelf.directory,
-            env={**os.environ, **known},
+            env={**os.environ, "TOKEN": WRITE},
             capture_output=True,
             text=True,
         )

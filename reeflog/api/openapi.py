@@ -1,0 +1,70 @@
+"""The OpenAPI file: what Litestar makes of the routes, and what it cannot see in their types."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import (
+    Components,
+    OpenAPI,
+    OpenAPIMediaType,
+    OpenAPIResponse,
+    OpenAPIType,
+    Operation,
+    Parameter,
+    PathItem,
+    Schema,
+    SecurityScheme,
+)
+
+from reeflog import __version__
+from reeflog.api.addresses import Addition, Edit
+from reeflog.api.consumers import Move
+from reeflog.api.feeds import EVENT_STREAM
+
+PATH = "/openapi.json"
+CONFIG = OpenAPIConfig(
+    title="reeflog",
+    version=__version__,
+    description="A durable mailbox for Solana transactions.",
+    use_handler_docstrings=True,
+    components=Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")}),
+    security=[{"token": []}],
+    path="/",
+    render_plugins=[JsonRenderPlugin(path=PATH)],
+)
+
+_STREAM = Schema(type=OpenAPIType.STRING, description="A server-sent event for each of `items`.")
+
+
+def complete(document: OpenAPI) -> None:
+    for body in (Addition, Edit, Move):
+        (document.components.schemas or {})[body.__name__].additional_properties = False
+    for route in (document.paths or {}).values():
+        for operation in operations(route).values():
+            for parameter in parameters(operation):
+                parameter.schema = _without_null(parameter.schema)
+                if parameter.name == "Last-Event-ID":
+                    page = (operation.responses or {})["200"]
+                    assert isinstance(page, OpenAPIResponse) and page.content
+                    page.content[EVENT_STREAM] = OpenAPIMediaType(schema=_STREAM)
+
+
+def operations(route: PathItem) -> dict[str, Operation]:
+    return {key.upper(): each for key, each in vars(route).items() if isinstance(each, Operation)}
+
+
+def parameters(operation: Operation) -> Iterator[Parameter]:
+    return (each for each in operation.parameters or () if isinstance(each, Parameter))
+
+
+def _without_null(schema: object) -> Schema:
+    """A parameter that defaults to None may be left out, but a URL has no way to say null."""
+    assert isinstance(schema, Schema)
+    if schema.one_of:
+        [kind] = (e for e in schema.one_of if isinstance(e, Schema) and e.type != OpenAPIType.NULL)
+        schema = replace(schema, one_of=None, type=kind.type, items=kind.items, enum=kind.enum)
+    if schema.enum:
+        schema = replace(schema, type=OpenAPIType.STRING, enum=[*filter(None, schema.enum)])
+    return schema
