@@ -72,11 +72,11 @@ def sink(
                 "sink needs an extra that is not installed; run: pip install 'reeflog[postgres]'"
             )
         from reeflog.delivery.postgres.sink import Sink
-        from reeflog.delivery.postgres.store import parameters
+        from reeflog.delivery.postgres.store import conninfo_of
 
         channel: Channel = "settled" if settled else "events"
         bookmark = BookmarkCursor(reader.db, "sink", name or schema, channel)
         writer = Sink(reader, bookmark, load_idls(idl, program or reader.program), schema, note)
         with bookmark.alone():
-            done = writer.run(parameters(to), rebuild, once, Signals())
+            done = writer.run(conninfo_of(to), rebuild, once, Signals())
     conclude(done, done.error if once else None)

@@ -3,7 +3,8 @@
 from collections import deque
 
 from reeflog.journal.database import Database
-from reeflog.journal.proof import coverage
+from reeflog.journal.proof import coverage, periods
+from reeflog.journal.proof.coverage import Span
 from reeflog.journal.reader import TABLES, Channel
 
 RUN_ROWS = 1000
@@ -36,6 +37,7 @@ class Watermark:
     def __init__(self, db: Database, channel: Channel) -> None:
         self._db = db
         self._events, self._retractions = _Backlog(db, channel), _Backlog(db, "reorgs")
+        self._history = _Backlog(db, channel)
 
     def at(self, after: int, reorg_after: int, first: int | None) -> tuple[int | None, int | None]:
         """The first and last slot of what a reader has whole. `first` is the previous answer's.
@@ -43,9 +45,13 @@ class Watermark:
         Call it within a read transaction, with cursors that never go back.
         """
         db = self._db
-        origin, watermark = db.fact("origin_slot"), db.fact("complete_through_slot")
-        if watermark is None:
+        watermark = db.fact("complete_through_slot")
+        first = first_slot(db) if first is None else first
+        if watermark is None or first is None:
             return None, None
+        if (earlier := _with_history(db, first)) < first:
+            unread_from = self._history.lowest(after, 0)
+            first = earlier if unread_from is None or unread_from >= first else first
         # The watermark stays where it is when a late event turns up below it. This does not.
         on_their_way = db.row(
             """SELECT (SELECT min(slot) FROM waiting WHERE slot >= ?1),
@@ -53,11 +59,26 @@ class Watermark:
                        WHERE slot >= ?1 AND (seal = 'confirmed' OR seal = 'missing')),
                       (SELECT min(slot) FROM events INDEXED BY events_unsettled WHERE slot >= ?1
                        AND position IS NULL AND (seal = 'finalized' OR seal = 'error'))""",
-            origin,
+            first,
         )
-        unread = self._events.lowest(after, origin), self._retractions.lowest(reorg_after, origin)
+        unread = self._events.lowest(after, first), self._retractions.lowest(reorg_after, first)
         below = (slot - 1 for slot in (*on_their_way, *unread) if slot is not None)
-        return first_slot(db) if first is None else first, min([watermark, *below])
+        return first, min([watermark, *below])
+
+
+def _with_history(db: Database, first: int) -> int:
+    """The start of the whole history that leads up to a slot, or else that slot."""
+    edge = Span(first - 1, first - 1)
+    # The full answer takes time for each address, and nearly always one of them can say no.
+    oldest = db.column(
+        "SELECT (SELECT address FROM addresses WHERE wallet = column1 ORDER BY version) "
+        "FROM (VALUES (0), (1))"
+    )
+    is_reached = any(address and coverage.proven(db, address, edge) for address in oldest)
+    if not is_reached or first <= coverage.first_kept_slot(db):
+        return first
+    lacking = periods.shortfalls(db, Span(0, edge.last))
+    return max((each.last_slot or 0) + 1 for each in lacking) if lacking else 0
 
 
 class _Backlog:
@@ -74,20 +95,21 @@ class _Backlog:
                             SELECT {key} AS id, iif({counts}, slot, NULL) AS slot FROM {table}
                             WHERE {members} AND {key} > ?1 ORDER BY {key} LIMIT ?2)"""
         self._runs: deque[tuple[int, int, int | None]] = deque()  # After, last, lowest slot.
-        self._origin: int | None = None
+        self._first: int | None = None
 
-    def lowest(self, after: int, origin: int) -> int | None:
+    def lowest(self, after: int, first: int) -> int | None:
+        """Slots below `first` do not count."""
         runs = self._runs
-        if origin != self._origin:
-            self._origin = origin
+        if first != self._first:
+            self._first = first
             runs.clear()
         while runs and runs[0][0] < after:
             runs.popleft()
-        count, last, nearest = self._db.row(self._sql, after, RUN_ROWS, origin)
+        count, last, nearest = self._db.row(self._sql, after, RUN_ROWS, first)
         newest = None
         while count == RUN_ROWS:
             start = runs[-1][1] if runs else last
-            count, last, newest = self._db.row(self._sql, start, RUN_ROWS, origin)
+            count, last, newest = self._db.row(self._sql, start, RUN_ROWS, first)
             if count == RUN_ROWS:
                 runs.append((start, last, newest))
         slots = (nearest, newest, *(slot for _, _, slot in runs))

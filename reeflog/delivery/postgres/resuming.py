@@ -123,8 +123,10 @@ def _migrate(
 
 def _added(change: Change) -> str | None:
     old, new, _ = change
-    if old is None or new is None:
-        return new and f"the table {new.name}"
+    if new is None:
+        return None
+    if old is None:
+        return f"the table {new.name}"
     names = {column.name for column in old.columns}
     added = [column.name for column in new.columns if column.name not in names]
     return f"{', '.join(added)} to {new.name}" if added else None

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import closing, nullcontext
-from typing import Any
 
 import msgspec
 
@@ -73,7 +72,7 @@ class Sink:
         self._recorder = Recorder(decoder)
         self._report = SinkReport(self._channel, schema)
 
-    def run(self, to: dict[str, Any], rebuild: bool, once: bool, signals: Signals) -> SinkReport:
+    def run(self, to: str, rebuild: bool, once: bool, signals: Signals) -> SinkReport:
         """With `once`, it ends when it has caught up or failed. Otherwise it tries again."""
         report, backoff, has_begun = self._report, Backoff(), False
         while not signals.stopping:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import psycopg
 from psycopg import errors
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.sql import SQL, Composable, Identifier
 
 from reeflog.base.errors import Refused
@@ -69,14 +69,15 @@ class State(NamedTuple):
     progress: Progress
 
 
-def parameters(url: str) -> dict[str, Any]:
+def conninfo_of(url: str) -> str:
     """A refusal quotes nothing, since any part of a malformed URL may be the password."""
     scheme, _, rest = url.strip().partition("://")
     authority, _, path = rest.partition("/")
     with suppress(psycopg.ProgrammingError, UnicodeError):
         # libpq would take a part of such a password for the host or the port, and then show it.
         if scheme.lower() in SCHEMES and authority.count("@") <= 1 and "@" not in path:
-            return CONNECTION_DEFAULTS | conninfo_to_dict(f"postgresql://{rest}")
+            given = conninfo_to_dict(f"postgresql://{rest}")
+            return make_conninfo("", **CONNECTION_DEFAULTS | given)
     raise Refused(
         "sink: --to is not a valid URL; give postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and "
         "percent-encode any @, /, % or space within those parts"
@@ -84,10 +85,11 @@ def parameters(url: str) -> dict[str, Any]:
 
 
 @contextmanager
-def connect(given: dict[str, Any], schema: str) -> Iterator["Store"]:
+def connect(conninfo: str, schema: str) -> Iterator["Store"]:
     try:
-        with closing(psycopg.connect(**given | {"client_encoding": "UTF8"})) as connection:
-            connection.autocommit = True
+        with closing(
+            psycopg.connect(conninfo, autocommit=True, client_encoding="UTF8")
+        ) as connection:
             yield Store(connection, schema)
     except (psycopg.OperationalError, errors.ReadOnlySqlTransaction) as error:
         raise Unavailable(_said(error)) from None

@@ -4,11 +4,12 @@ import json
 import re
 
 import pytest
+from psycopg.conninfo import conninfo_to_dict
 
 from reeflog.base.errors import Refused
 from reeflog.decoding.schema import Field, Schema, Table
 from reeflog.delivery.postgres import layout, records
-from reeflog.delivery.postgres.store import parameters
+from reeflog.delivery.postgres.store import conninfo_of
 from tests.support.content import OTHER, PROGRAM
 from tests.support.stack import run
 
@@ -114,12 +115,14 @@ def test_nul_can_be_recovered_from_text_and_from_json(text):
 )
 def test_a_bad_url_is_refused_without_its_password(url):
     with pytest.raises(Refused, match="percent-encode") as refusal:
-        parameters(url)
+        conninfo_of(url)
     assert "sesame" not in str(refusal.value)
 
 
 def test_a_url_as_people_save_it():
-    given = parameters("POSTGRES://me:p%40ss@127.0.0.1:5/db?connect_timeout=3\r\n")
+    given = conninfo_to_dict(
+        conninfo_of("POSTGRES://me:p%40ss@127.0.0.1:5/db?connect_timeout=3\r\n")
+    )
     assert given.items() >= {"password": "p@ss", "dbname": "db", "connect_timeout": "3"}.items()
 
 

@@ -193,7 +193,7 @@ def test_a_journal_restored_to_before_the_cursor_needs_a_rebuild(journal, tables
 
 def test_a_second_sink_is_refused(journal, tables, monkeypatch):
     monkeypatch.setattr(store, "LOCK_WAIT", "10ms")
-    with store.connect(store.parameters(tables.url), "reeflog"):
+    with store.connect(store.conninfo_of(tables.url), "reeflog"):
         assert "another sink is writing" in refusal(tables.sink(journal.path))
         tables.catch_up(journal.path, "--schema", "other")
     monkeypatch.undo()

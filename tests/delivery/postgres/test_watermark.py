@@ -3,6 +3,8 @@
 import random
 
 from reeflog.journal import progress
+from reeflog.messages.history import AskHistory
+from reeflog.simnet import PROGRAM
 from tests.support.journals import ORIGIN, notified
 
 
@@ -29,3 +31,17 @@ def test_it_falls_below_an_event_that_turns_up_late_and_one_that_is_retracted(jo
     assert [watermark.at(after, 0, ORIGIN)[1] for after in (2, 3)] == [ORIGIN + 4] * 2
     journal.retract(3)
     assert [watermark.at(3, heard, ORIGIN)[1] for heard in (0, 1)] == [ORIGIN + 4, ORIGIN + 9]
+
+
+def test_it_starts_lower_once_a_history_is_proven_and_read(make_world):
+    world = make_world()
+    old = world.land(2) + world.land(1)
+    world.chain.finalize()
+    world.start().settle()
+    origin, watermark = world.db.fact("origin_slot"), progress.Watermark(world.db, "settled")
+    world.submit(AskHistory([PROGRAM], old[0].slot))
+    assert watermark.at(0, 0, origin)[0] == origin
+    world.until(lambda: len(world.rows("settled")) == 3)
+    world.settle()
+    slots = [watermark.at(after, 0, origin) for after in (0, 2, 3)]
+    assert slots == [(first, world.watermark) for first in (origin, origin, old[0].slot)]
