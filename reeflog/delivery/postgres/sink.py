@@ -19,10 +19,11 @@ from reeflog.delivery.postgres.resuming import require_kept, resume
 from reeflog.delivery.postgres.store import Progress, Store, Taken, Unavailable, connect
 from reeflog.journal import progress as journal
 from reeflog.journal.database import storage_errors
-from reeflog.journal.reader import Channel, Reader, Row, View
+from reeflog.journal.reader import Channel, Hold, Reader, Row, View
 
 BATCH_ROWS = 500  # More is no quicker, and takes more memory.
 SAVE_EVERY_S = 1
+HOLD_ROUTINE_S = 5  # At the live edge, every event is held for a moment.
 LOOK_S = 0.1
 # It has no decoder, so that a row is parsed once, by the recorder, and never encoded again.
 VIEW = View(with_accounts=True, transfers=True, reverted=False, skips=False)
@@ -71,6 +72,8 @@ class Sink:
         self._channel, self._schema = bookmark.channel, schema
         self._recorder = Recorder(decoder)
         self._report = SinkReport(self._channel, schema)
+        self._held_at = 0.0
+        self._told: str | None = None
 
     def run(self, to: str, rebuild: bool, once: bool, signals: Signals) -> SinkReport:
         """With `once`, it ends when it has caught up or failed. Otherwise it tries again."""
@@ -88,9 +91,13 @@ class Sink:
                 # Later on, it may be this sink's own session, which the server has yet to miss.
                 if isinstance(error, Taken) and not has_begun:
                     raise Refused(f"sink: {error}; stop it, or give another --schema") from None
-                self._fail(f"cannot write to PostgreSQL: {error}")
+                report.error = f"cannot write to PostgreSQL: {error}"
             except StorageError as error:
-                self._fail(f"cannot save the bookmark: {error}")
+                report.error = f"cannot save the bookmark: {error}"
+            except Refused as error:
+                self._bookmark.report(str(error))
+                raise
+            self._bookmark.report(report.error)
             if once:
                 break
             if (report.cursor, report.complete_through_slot) != before:
@@ -119,13 +126,16 @@ class Sink:
             return Batch(news.rows, after, Progress(*at, signature, *slots), news.hold)
 
         self._say(f"writing to the schema {self._schema} after cursor {start.cursor}")
-        self._reached(start)
-        self._fail(None)
-        feed = Feed(lambda: nullcontext(reader), read, cursor, not once, lambda: signals.stopping)
-        for batch in feed:
+        self._reached(start, None)
+        self._bookmark.report(None)
+
+        def until() -> bool:
+            self._tell_of_lasting_hold()
+            return signals.stopping
+
+        for batch in Feed(lambda: nullcontext(reader), read, cursor, not once, until):
             self._commit(store, tables, batch)
-            self._reached(batch.position)
-            self._fail(str(batch.hold) if batch.hold else None)
+            self._reached(batch.position, batch.hold)
         cursor.trailing.save()
 
     def _commit(self, store: Store, tables: list[Table], batch: Batch[Row, Progress]) -> None:
@@ -153,11 +163,18 @@ class Sink:
                 store.delete(tables, [seq])
                 store.insert(tables, self._recorder.records(rows, tables))
 
-    def _reached(self, progress: Progress) -> None:
-        report = self._report
+    def _reached(self, progress: Progress, hold: Hold | None) -> None:
+        report, held = self._report, str(hold) if hold else None
+        if held != report.error:
+            report.error, self._held_at = held, time.monotonic()
         report.cursor, report.reorg_cursor = progress.cursor, progress.reorg_cursor
         report.complete_from_slot = progress.complete_from_slot
         report.complete_through_slot = progress.complete_through_slot
 
-    def _fail(self, error: str | None) -> None:
-        self._report.error = error
+    def _tell_of_lasting_hold(self) -> None:
+        hold = self._report.error if time.monotonic() - self._held_at >= HOLD_ROUTINE_S else None
+        if hold != self._told:
+            self._told = hold
+            self._bookmark.report(hold)
+            if hold:
+                self._say(hold)

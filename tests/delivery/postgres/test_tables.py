@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from reeflog.delivery.postgres import sink, store
+from reeflog.journal import consumers
 from reeflog.messages.commands import Prune
 from tests.decoding.support import FIELDS, PAID, data_line
 from tests.decoding.test_recorded_formats import DRIFT
@@ -215,3 +216,19 @@ def test_a_wrong_password_or_encoding_is_named_and_no_password_is_shown(journal,
     ran = Tables(server.url().replace(PASSWORD, f"{PASSWORD}x"), tmp_path).sink(journal.path)
     assert (ran.code, "authentication failed" in ran.err) == (3, True)
     assert PASSWORD not in ran.out + ran.err
+
+
+def test_health_hears_of_a_lasting_hold_an_outage_and_a_refusal(journal, tables, monkeypatch):
+    def error_after(*flags):
+        tables.sink(journal.path, *flags)
+        return consumers.errors(journal.db).get("sink reeflog")
+
+    journal.hear(notified("s1", ORIGIN + 1))
+    assert error_after() is None
+    monkeypatch.setattr(sink, "HOLD_ROUTINE_S", 0)
+    assert "HELD at seq 1" in error_after()
+    assert "cannot write to PostgreSQL" in error_after("--to", f"{tables.url}/absent")
+    assert "leave out --settled" in error_after("--settled")
+    assert [place.consumer for place in consumers.behind(journal.db)] == ["sink reeflog"]
+    journal.hydrate(call(1))
+    assert error_after() is None
