@@ -6,10 +6,11 @@ from typing import Any
 from reeflog.base.clock import Clock
 from reeflog.base.eventlog import TERMINAL, Observer
 
-ROUTINE_TASKS = frozenset({"audit", "wallet"})
+ROUTINE_TASKS = frozenset({"audit", "wallet", "blocks"})
 COUNT_EVERY_S = 60
 
-_NO_NEWS = {"task", "id", "outcome"}
+_OLDER_SLOTS = ("history", "backfill")
+_NO_NEWS = {"task", "id", "outcome", "slots_scanned"}
 
 
 class WithoutRoutine:
@@ -28,7 +29,7 @@ class WithoutRoutine:
     def __call__(self, name: str, fields: Mapping[str, Any]) -> None:
         if name == "daemon.stopped" or self._clock.now() >= self._counted_at + COUNT_EVERY_S:
             self._count()
-        if fields.get("task") not in ROUTINE_TASKS or fields.get("purpose") == "history":
+        if fields.get("task") not in ROUTINE_TASKS or fields.get("purpose") in _OLDER_SLOTS:
             self._write(name, fields)
         elif name == "task.succeeded" and fields.keys() <= _NO_NEWS:
             self._held.pop(fields["id"], None)
