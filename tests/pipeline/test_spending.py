@@ -91,8 +91,8 @@ def test_status_counts_calls_by_method_across_restarts(pair):
     assert status["calls"] == sum((node.calls for node in pair.nodes.values()), Counter())
 
 
-@pytest.mark.parametrize("settled", [False, True])
-def test_what_a_target_needs_is_fetched_and_nothing_behind_it(make_world, tmp_path, settled):
+@pytest.mark.parametrize(("settled", "need"), [(False, "with_accounts"), (True, "transfers")])
+def test_what_a_target_needs_is_fetched_and_nothing_behind_it(make_world, tmp_path, settled, need):
     config = tmp_path / "hooks.json"
     target = {"id": "a", "url": "http://127.0.0.1:1", "secret": "s", "settled": settled}
     config.write_text(json.dumps({"targets": [target]}))
@@ -101,7 +101,7 @@ def test_what_a_target_needs_is_fetched_and_nothing_behind_it(make_world, tmp_pa
     world.settle()
     assert world.node.calls["getTransaction"] == 0
 
-    needy = {**target, "id": "b", "with_accounts": True, "start": "latest"}
+    needy = {**target, "id": "b", need: True, "start": "latest"}
     config.write_text(json.dumps({"targets": [target, needy]}))
     for planner in world.engine.scheduler.planners:
         planner.reload()

@@ -97,7 +97,7 @@ class PushPlanner(Planner):
 
     def _adopt(self, targets: list[Target]) -> None:
         self._targets = {target.id: target for target in targets}
-        self.context.envelope_targets = {each.id for each in targets if each.with_accounts}
+        self.context.envelope_targets = {each.id for each in targets if each.needs_envelope}
         self._config_read_at = max(self.context.clock.wall_ms(), self._config_read_at + 1)
         self.context.post.extend(map(enrolment, targets))
         for known in deliveries.overview(self.context.db):
