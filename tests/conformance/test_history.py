@@ -1,6 +1,7 @@
 """Dates found from a real node's block times, and history fetched behind a running daemon."""
 
 from reeflog.base.moments import Time
+from tests.conformance.bank import KINDS
 from tests.support.waiting import until
 
 
@@ -12,7 +13,7 @@ def land_in_a_new_second(validator, bank):
     """Returns a time that is after all earlier traffic, and not after this."""
     time = block_time(validator, validator.finalize()) + 1
     until(lambda: block_time(validator, validator.finalize()) >= time)
-    return Time(time), bank.land(*bank.traffic(25))
+    return Time(time), bank.land(*bank.traffic(len(KINDS)))
 
 
 def test_init_since_a_date_and_then_backfill(deploy, validator, bank):
@@ -40,7 +41,6 @@ def test_init_since_a_date_and_then_backfill(deploy, validator, bank):
     deployment.start()
     assert backfill("--since", oldest)["events_added"] == len(second)
 
-    everything = {str(signature) for signature in (*first, *second, *third)}
-    deployment.until(lambda: settled(True) | settled(False) == everything)
-    assert settled(False) == set(map(str, third))
+    deployment.until(lambda: settled(True) | settled(False) == {*first, *second, *third})
+    assert settled(False) == set(third)
     assert all(row["payload_state"] == "held" for row in deployment.tailed("settled"))

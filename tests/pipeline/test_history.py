@@ -41,8 +41,9 @@ def assert_late(world, txs):
     assert not world.log("event.late") + world.log("gap.unreachable") + world.log("loop.crashed")
 
 
-def test_a_date_is_found_and_its_history_settles_late(make_world):
-    world = make_world(chain=chain_with(ANN)).start()
+@pytest.mark.parametrize("audit", ["index", "blocks"])
+def test_a_date_is_found_and_its_history_settles_late(make_world, audit):
+    world = make_world(chain=chain_with(ANN), audit=audit).start()
     since = block_time(1100)
     world.submit(Watch([ANN]), AskHistorySince([ANN], since))
     assert history(world, ANN).complete is False
@@ -119,9 +120,13 @@ def test_a_date_before_every_endpoints_first_block_stays_owed_and_says_why(make_
     assert world.status()["histories_owed"] == 0
 
 
+@pytest.mark.parametrize("audit", ["index", "blocks"])
 @pytest.mark.parametrize("how", [{}, {"via": PROGRAM}])
-def test_a_wallets_history_has_the_deposits_to_an_account_that_it_has_closed(world, how):
+def test_a_wallets_history_has_the_deposits_to_an_account_that_it_has_closed(
+    make_world, how, audit
+):
     """Through the program, the journal holds the wallet's own transactions with no envelopes."""
+    world = make_world(audit=audit).start()
     bank = Bank(world.chain)
     usd = bank.create_mint("usd")
     txs = []
@@ -141,3 +146,24 @@ def test_a_wallets_history_has_the_deposits_to_an_account_that_it_has_closed(wor
     named = {row["signature"] for row in world.rows("settled") if ANN in row["addresses"]}
     assert named == {tx.signature for tx in txs[2:]}
     assert periods.shortfalls(world.db, Span(txs[2].slot, world.watermark), ANN) == []
+
+
+def test_under_blocks_an_account_that_was_closed_after_the_wallets_origin_is_found(make_world):
+    world = make_world(audit="blocks").start()
+    bank = Bank(world.chain)
+    usd = bank.create_mint("usd")
+
+    def land(*makers):
+        txs = [world.chain.submit(make()) for make in makers]
+        slot = world.chain.slot + 1
+        world.until(lambda: world.watermark >= slot)
+        return txs
+
+    land(lambda: bank.deposit(ANN, 10**9), lambda: bank.open_account(SIDE, ANN, usd))
+    [deposit] = land(lambda: bank.deposit(SIDE, 9, usd))
+    world.submit(Watch([ANN], wallet=True))
+    land(lambda: bank.pay(SIDE, BOB, 9, usd), lambda: bank.close_account(SIDE, usd))
+    world.submit(AskHistory([ANN], deposit.slot))
+    pay(world)
+
+    assert [row["signature"] for row in world.rows("settled") if row["late"]] == [deposit.signature]

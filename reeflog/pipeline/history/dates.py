@@ -98,7 +98,7 @@ class DatePlanner(Planner):
             self._search = Search(context, time)
 
     def next_task(self) -> PlannedTask | None:
-        return self._search and self._search.next_task()
+        return self._search.next_task() if self._search else None
 
     def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
         assert self._search

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain, islice, pairwise
 from statistics import mean
@@ -115,7 +115,7 @@ class _Sample:
         self._survey = SurveyPlanner(once.context)
         self._entries: list[Entry] = []  # Those that the journal lacks.
         self._last_slot: int | None = None
-        self._seconds: Counter[str] = Counter()  # Spent waiting for answers, by kind of task.
+        self._seconds: defaultdict[str, float] = defaultdict(float)  # By kind of task.
         self._calls: Counter[str] = Counter()
 
     def estimate(self, address: str | None) -> Estimate:

@@ -128,8 +128,8 @@ class _Backfill:
         try:
             if not self._follow_daemon():
                 self._work()
-        except RpcError as error:
-            self._why = str(error)
+        except RpcError as failure:
+            self._why = str(failure)
         left, wanted = self._look(), self._wanted
         error = wanted.lack
         if not left.is_nothing:
