@@ -139,7 +139,7 @@ def test_a_running_daemon_does_the_work_and_finds_a_date_by_itself(past):
     past.start()
     past.tick()
     assert backfill(past, "--since", date(1100)).json["events_added"] == 10
-    assert any(line.get("purpose") == "backfill" for line in past.log("task.discovered"))
+    assert any(line.get("slots") == "1100-1200" for line in past.log("task.discovered"))
 
     assert past.run("address", "add", ANN, "--since", date(1100)).code == 0
     past.until(lambda: len(slots(past)) == 11)

@@ -125,7 +125,7 @@ class HistoryPlanner(Planner):
         walk = Walk(place.subject, *held[-1], tip, seek=held[-1].last + 1)
         place.walking, place.owed = Walking(walk, "history"), owed
         self._walks.start(place.walking)
-        emit("task.discovered", task=walk.kind, purpose="backfill", **walk.describe())
+        emit("task.discovered", task=walk.kind, purpose="history", **walk.describe())
         return True
 
     def _finish(self, place: Place) -> bool:
