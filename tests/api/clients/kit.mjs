@@ -8,16 +8,18 @@ const plain = (_, value) => (typeof value === "bigint" ? Number(value) : value);
 
 async function follow(commitment) {
   for (;;) {
+    const attempt = new AbortController();
     try {
       const logs = await node
         .logsNotifications({ mentions: [address] }, { commitment })
-        .subscribe({ abortSignal: new AbortController().signal });
+        .subscribe({ abortSignal: attempt.signal });
       for await (const { context, value } of logs) {
         console.log(JSON.stringify({ commitment, slot: context.slot, ...value }, plain));
       }
     } catch (error) {
       console.error(error.message);
     }
+    attempt.abort(); // Or kit would answer the next attempt with this one's failure.
     await sleep(300);
   }
 }
