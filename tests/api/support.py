@@ -83,13 +83,17 @@ def serving(db, **options):
 
 def start_with_api(stack, **options):
     """The daemon, with the server as one of its children."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        listen = f"127.0.0.1:{free.getsockname()[1]}"
+    listen = free_address()
     stack.start(api_listen=listen, api_write_tokens=[WRITE], **options)
     client = Client(f"http://{listen}")
     stack.until(lambda: answers(client))
     until(lambda: stack.chain.advance() or stack.status()["origin_slot"])
     return client
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"127.0.0.1:{free.getsockname()[1]}"
 
 
 def answers(client):
