@@ -8,8 +8,6 @@ from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import (
     Components,
     OpenAPI,
-    OpenAPIMediaType,
-    OpenAPIResponse,
     OpenAPIType,
     Operation,
     Parameter,
@@ -21,21 +19,20 @@ from litestar.openapi.spec import (
 from reeflog import __version__
 from reeflog.api.addresses import Addition, Edit
 from reeflog.api.consumers import Move
-from reeflog.api.feeds import EVENT_STREAM
 
 PATH = "/openapi.json"
 CONFIG = OpenAPIConfig(
     title="reeflog",
     version=__version__,
-    description="A durable mailbox for Solana transactions.",
+    # Streams are no media type of their own here, or a typed client could not count on a page.
+    description="A durable mailbox for Solana transactions. With `Accept: text/event-stream`, a "
+    "feed sends each of its `items` as a server-sent event.",
     use_handler_docstrings=True,
     components=Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")}),
     security=[{"token": []}],
     path="/",
     render_plugins=[JsonRenderPlugin(path=PATH)],
 )
-
-_STREAM = Schema(type=OpenAPIType.STRING, description="A server-sent event for each of `items`.")
 
 
 def complete(document: OpenAPI) -> None:
@@ -45,10 +42,6 @@ def complete(document: OpenAPI) -> None:
         for operation in operations(route).values():
             for parameter in parameters(operation):
                 parameter.schema = _without_null(parameter.schema)
-                if parameter.name == "Last-Event-ID":
-                    page = (operation.responses or {})["200"]
-                    assert isinstance(page, OpenAPIResponse) and page.content
-                    page.content[EVENT_STREAM] = OpenAPIMediaType(schema=_STREAM)
 
 
 def operations(route: PathItem) -> dict[str, Operation]:
