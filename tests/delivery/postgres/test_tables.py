@@ -219,15 +219,15 @@ def test_a_wrong_password_or_encoding_is_named_and_no_password_is_shown(journal,
 
 
 def test_health_hears_of_a_lasting_hold_an_outage_and_a_refusal(journal, tables, monkeypatch):
-    def error_after(*flags):
-        tables.sink(journal.path, *flags)
+    def error_after(*flags, url=tables.url):
+        Tables(url, None).sink(journal.path, *flags)
         return consumers.errors(journal.db).get("sink reeflog")
 
     journal.hear(notified("s1", ORIGIN + 1))
     assert error_after() is None
     monkeypatch.setattr(sink, "HOLD_ROUTINE_S", 0)
     assert "HELD at seq 1" in error_after()
-    assert "cannot write to PostgreSQL" in error_after("--to", f"{tables.url}/absent")
+    assert "cannot write to PostgreSQL" in error_after(url=f"{tables.url}/absent")
     assert "leave out --settled" in error_after("--settled")
     assert [place.consumer for place in consumers.behind(journal.db)] == ["sink reeflog"]
     journal.hydrate(call(1))
