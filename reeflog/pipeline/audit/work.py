@@ -130,6 +130,8 @@ def _run_out(rpc: Rpc, walk: Walk, rows: list[Entry], page_was_empty: bool) -> O
     # This is also how an older node answers an anchor that it does not know.
     says_nothing = page_was_empty and walk.before is not None
 
+    if says_nothing and walk.ran_out_at:  # It is no second try, so the first one is kept.
+        return Outcome(rest=_restart(rpc, walk, from_head=True))
     if ending == walk.ran_out_at and not says_nothing:
         first_kept = _require_history(rpc, walk)
         listing = _listing(rpc, walk, max(walk.floor, first_kept), rows)
