@@ -166,7 +166,7 @@ class Tail:
         for batch in Feed(lambda: nullcontext(self._reader), read, self._cursor, follow, until):
             try:
                 lines = escaped(b"".join([self.render(row) + b"\n" for row in batch]))
-                _write(lines, stops if goes_on else None)
+                write_out(lines, stops if goes_on else None)
             except OSError as error:
                 self._cursor.save()
                 raise OSError(
@@ -201,7 +201,7 @@ def escaped(lines: bytes) -> bytes:
     ).encode()
 
 
-def _write(lines: bytes, stops: Callable[[], bool] | None) -> None:
+def write_out(lines: bytes, stops: Callable[[], bool] | None = None) -> None:
     """A timer goes on asking `stops` while a full pipe blocks, since `watch` supervises in it."""
     left, moved_at, writing = memoryview(lines), time.monotonic(), True
 

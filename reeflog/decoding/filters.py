@@ -65,7 +65,8 @@ class ItemFilter:
         mentions: Sequence[str] = (),
         where: Sequence[str] = (),
     ) -> None:
-        layouts = [(idl.program, layout) for idl in idls for layout in idl.layouts]
+        self.idls = list(idls)
+        layouts = [(idl.program, layout) for idl in self.idls for layout in idl.layouts]
         self._mentions = {_address(each.strip()) for each in mentions}
         asked: dict[Kind, Sequence[str]] = {"event": event, "instruction": instruction}
         self._names = {kind: _named(kind, names, layouts) for kind, names in asked.items() if names}
@@ -75,19 +76,23 @@ class ItemFilter:
             keyed = [(key, each) for key, each in keyed if key in self._names.get(each.kind, ())]
         self._tests = [_tests(text, keyed) for text in where]
         self._keys = {key for key, _ in keyed}.intersection(*self._tests)
-        self._narrow = bool(self._names or where)
+        self.is_narrow = bool(self._names or where)
         if where and not self._keys:
             raise Refused("no event or instruction has all the fields of --where; drop one")
         self.kinds: set[Kind] = (
-            {kind for kind, _, _ in self._keys} if self._narrow else {"event", "instruction"}
+            {kind for kind, _, _ in self._keys} if self.is_narrow else {"event", "instruction"}
         )
 
     def __bool__(self) -> bool:
-        return self._narrow or bool(self._mentions)
+        return self.is_narrow or bool(self._mentions)
+
+    def admits(self, kind: Kind, program: str, name: str | None) -> bool:
+        """Whether an item of this name can match."""
+        return not self.is_narrow or (kind, program, name) in self._keys
 
     def matches(self, item: Item) -> bool:
         key = item.kind, item.program, item.name
-        if self._narrow and key not in self._keys:
+        if not self.admits(*key):
             return False
         if item.fields is None:
             return True

@@ -5,7 +5,10 @@ import struct
 import based58
 import msgspec
 
-from reeflog.messages.commands import Watch
+from reeflog.journal import addresses
+from reeflog.messages.blocks import Link, Scanned
+from reeflog.messages.commands import UseAudit, Watch
+from reeflog.messages.probe import Probed
 from reeflog.messages.wallets import Watchlist
 from reeflog.pipeline.records import of_transaction
 from reeflog.solana.transaction import Transaction
@@ -53,3 +56,12 @@ def payment(signature, slot, amount=1_500_000, memo="inv-7", decimals=6, index=N
     result = {"slot": slot, "blockTime": 1_700_000_000 + slot, "transactionIndex": index}
     result |= {"transaction": {"signatures": [signature], "message": message}, "meta": meta}
     return of_transaction(msgspec.convert(result, Transaction), Watchlist({RAYDIUM}, {ALICE, BOB}))
+
+
+def settle(journal, *copies):
+    """Append and prove them, as the block audit does."""
+    first, last = journal.db.fact("complete_through_slot") + 1, copies[-1].slot
+    journal.commit(UseAudit("blocks"), Probed(last, "genesis", block_time=1_700_000_000 + last))
+    chain = [Link(slot, f"hash {slot}") for slot in (first - 1, last)]
+    version, voids = addresses.version(journal.db), journal.db.counter("proofs_voided")
+    journal.commit(Scanned(first, last, chain, list(copies), "node", version, voids, is_tied=True))
