@@ -76,4 +76,6 @@ def main() -> None:
         sys.exit(1)
     except OSError as error:
         note(f"error: {error}")
-        os._exit(1)  # If it was stdout that failed, flushing it on the way out would fail again.
+        # If it was stdout that failed, flushing it on the way out would fail or block again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.exit(1)

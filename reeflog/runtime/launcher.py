@@ -23,7 +23,6 @@ from reeflog.messages.wire import Role
 
 API = "api"  # A service with no role: it only reads, so the journal expects nothing of it.
 LOOK_S = 0.1
-BACKGROUND_LOOK_S = 1.0
 STEADY_S = 5.0
 WORKERS_EXIT_S = 1.0
 REFUSALS = (1, 2)  # A service that exits so has said why, and would only say it again.
@@ -73,37 +72,9 @@ class Launcher:
         self._drain_s = max(settings.drain_seconds, WORKERS_EXIT_S)  # Time to log the stop.
         self._journal = self.children[0]
         self._say = say
-        self._looking = threading.Lock()
-        self._stopped = threading.Event()
 
     def keep_up(self) -> bool:
         """Start whatever is not running. False once the daemon has ended."""
-        with self._looking:
-            return not self._stopped.is_set() and self._look()
-
-    def keep_up_in_background(self) -> None:
-        """For a caller that can be held up, as by a stdout that nobody reads."""
-
-        def look_on() -> None:
-            while not self._stopped.wait(BACKGROUND_LOOK_S) and self.keep_up():
-                pass
-
-        threading.Thread(target=look_on, daemon=True).start()
-
-    def goes_on(self, signals: Signals) -> bool:
-        if signals.take_hangup():
-            self._journal.signal(signal.SIGHUP)
-        return not signals.stopping and self.keep_up()
-
-    def stop(self) -> None:
-        """The journal goes first, since it needs the others to drain."""
-        with self._looking:
-            self._stopped.set()
-        deadline = min(time.monotonic(), self._stop_at) + self._drain_s
-        self._end([self._journal], deadline)
-        self._end(self.children, min(deadline, time.monotonic() + WORKERS_EXIT_S))
-
-    def _look(self) -> bool:
         now = time.monotonic()
         for child in self.children:
             if child.process and (code := child.process.poll()) is not None:
@@ -116,6 +87,17 @@ class Launcher:
             if child.process is None and now >= child.backoff.until:
                 self._start(child, now)
         return now < self._stop_at + self._drain_s
+
+    def goes_on(self, signals: Signals) -> bool:
+        if signals.take_hangup():
+            self._journal.signal(signal.SIGHUP)
+        return not signals.stopping and self.keep_up()
+
+    def stop(self) -> None:
+        """The journal goes first, since it needs the others to drain."""
+        deadline = min(time.monotonic(), self._stop_at) + self._drain_s
+        self._end([self._journal], deadline)
+        self._end(self.children, min(deadline, time.monotonic() + WORKERS_EXIT_S))
 
     def _start(self, child: Child, now: float) -> None:
         db = f"--db={self._briefing.settings.db}"
