@@ -20,6 +20,7 @@ MEASURES = (
     "jetstream",
     "latency",
     "replay",
+    "transfers",
     "audit",
     "growth",
     "memory",

@@ -24,6 +24,7 @@ MODULE_OF = {
     "tail": "tail",
     "show": "show",
     "history": "history",
+    "export": "export",
     "reorg": "reorg",
     "seal": "repairs",
     "verify": "repairs",
