@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from reeflog.delivery.export.tables import Column, Record
 from reeflog.delivery.export.text import Convert, json_text
 
-GROUP_BYTES = 8 * 2**20
+GROUP_BYTES = 4 * 2**20
 DIGITS = 38  # Readers such as DuckDB turn a wider decimal into a float.
 TOKEN_DECIMALS = 18  # It leaves the 20 digits of the largest balance.
 

@@ -51,9 +51,10 @@ def balances(envelope: Envelope, watched: Iterable[Watched]) -> list[Balance] | 
     if not states_balances(envelope):
         return None
     tokens = token_holdings(envelope)
-    sol = sol_changes(envelope, tokens)
+    by_address = {each.address: each for each in watched}
+    sol = sol_changes(envelope, [token for token in tokens if token.account in by_address])
     found = []
-    for each in watched:
+    for each in by_address.values():
         address = each.address
         found.append(_whole(sol.get(address) or unchanged_sol(envelope, address), address))
         for token in tokens:
