@@ -1,0 +1,1 @@
+"""Following the balance chain, and comparing it with a node."""
