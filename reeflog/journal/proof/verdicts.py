@@ -5,6 +5,7 @@ import json
 from msgspec.structs import replace
 
 from reeflog.journal.change import Change
+from reeflog.journal.database import Database
 from reeflog.journal.events import appending, mentions, payloads, recent
 from reeflog.journal.events.recent import Held
 from reeflog.journal.proof import checkpoints, coverage, suspects, waiting
@@ -50,13 +51,21 @@ def stands(change: Change, verdict: Stands) -> None:
         mentions.replace(db, held, verdict.addresses, verdict.owners)
         address = address if address == coverage.ALL else None  # A block has every address.
     if address and coverage.proven(db, address, Span(held.slot, held.slot)):
-        coverage.discredit(db, address, Span(first, last), endpoint)
+        if not _only_a_block_had(db, held.seq):
+            coverage.discredit(db, address, Span(first, last), endpoint)
         change.announce(
             "endpoint.unsound", endpoint=endpoint, slots=str(Span(first, last)), seq=held.seq
         )
         change.tally[f"unsound.{endpoint}"] += 1
     for slot, err in db.rows("SELECT slot, err FROM waiting WHERE rival = ?", held.seq):
         _settle_rivalry(change, held, slot, err)
+
+
+def _only_a_block_had(db: Database, seq: int) -> bool:
+    """The balance chain found it. Listing its slots again would hold the watermark for ever."""
+    sql = """SELECT listed_rank IS NULL AND replaces IS NULL AND source IN ('repair', 'backfill')
+             FROM events WHERE seq = ?"""
+    return db.audit() == "index" and bool(db.value(sql, seq))
 
 
 def _settle_rivalry(change: Change, held: Held, slot: int, err: str | None) -> None:
