@@ -154,6 +154,12 @@ groups:
         annotations:
           summary: A finalized event was retracted.
 
+      - alert: ReeflogBalanceBroken
+        expr: reeflog_unhealthy{cause="balance_broken"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: A watched balance changed with no known transaction.
+
       - alert: ReeflogLoopCrashed
         expr: increase(reeflog_log_lines_total{name="loop.crashed"}[10m]) > 0
         labels: {severity: warning}

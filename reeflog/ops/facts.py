@@ -9,7 +9,7 @@ from reeflog.journal import bookmarks, consumers, losses, snapshot, status
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.losses import Unavailable, Unreachable
-from reeflog.journal.proof import checkpoints, coverage, token_accounts
+from reeflog.journal.proof import breaks, checkpoints, coverage, token_accounts
 from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Snapshot
 from reeflog.journal.webhooks import deliveries
@@ -50,6 +50,8 @@ class Facts:
     lags: tuple[bookmarks.ConsumerLag, ...] = ()
     rollbacks: losses.Rollbacks = losses.NO_ROLLBACKS
     slots_ahead: int = 0  # Of its chain.
+    open_breaks: int = 0
+    first_break: breaks.Break | None = None
 
     @property
     def silent_s(self) -> float:
@@ -89,6 +91,8 @@ def gather(db: Database, now_ms: int) -> Facts:
             lags=tuple(bookmarks.lags(db)),
             rollbacks=losses.rollbacks(db),
             slots_ahead=checkpoints.slots_ahead(db),
+            open_breaks=breaks.count_open(db),
+            first_break=next(iter(breaks.oldest(db, breaks.OPEN, 1)), None),
         )
 
 

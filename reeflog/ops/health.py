@@ -15,6 +15,7 @@ from reeflog.journal.consumers import TARGET
 from reeflog.journal.snapshot import Snapshot
 from reeflog.ops.facts import Facts
 from reeflog.ops.words import duration, plural, size
+from reeflog.pipeline.balances.verdicts import fix_of
 
 PATIENCE_S = 60
 SILENCE_MAX_S = 20  # Ten snapshots.
@@ -47,6 +48,7 @@ Name = Literal[
     "payload_stuck",
     "payload_unavailable",
     "rollback",
+    "balance_broken",
     "target_blocked",
     "consumer_stalled",
     "dead_letters",
@@ -69,7 +71,8 @@ class HealthReport(msgspec.Struct):
 
 def judge(facts: Facts, patience_s: float = PATIENCE_S) -> list[Cause]:
     """The likeliest root of the others comes first."""
-    causes = [*_daemon(facts), *_disk(facts), *_content(facts), *_targets(facts, patience_s)]
+    causes = [*_daemon(facts), *_disk(facts), *_content(facts), *_balances(facts)]
+    causes += _targets(facts, patience_s)
     if (seen := facts.snapshot) and facts.silent_s <= SILENCE_MAX_S:
         for check in (_services, _reach, _endpoints, _streams, _proof, _backlog, _consumers):
             causes += check(facts, seen, patience_s)
@@ -351,6 +354,18 @@ def _content(facts: Facts) -> Iterator[Cause]:
             _unavailable(facts),
             f"run {_command(facts, 'hydrate --retry')} with an archive's --rpc, or accept the loss "
             f"with {_command(facts, f'health --accept-through {newest}')}",
+        )
+
+
+def _balances(facts: Facts) -> Iterator[Cause]:
+    if found := facts.first_break:
+        _, account, mint = found.holding
+        yield Cause(
+            "balance_broken",
+            f"the {mint or 'SOL'} balance of {account} went from {found.expected} to {found.found} "
+            f"in slots {found.span} with no known transaction; "
+            f"{plural(facts.open_breaks, 'break')} in all",
+            fix_of(facts.db, found),
         )
 
 

@@ -54,6 +54,7 @@ CASES = {
     "ReeflogConsumerStalled": verdict("consumer_stalled"),
     "ReeflogDeadLetters": ('reeflog_webhook_dead_letters{target="a"}', "0x9 2x9", 9, 10),
     "ReeflogRollback": ("reeflog_rollbacks_total", "3x9 4x9", 9, 10),
+    "ReeflogBalanceBroken": verdict("balance_broken"),
     "ReeflogLoopCrashed": lines("loop.crashed"),
 }
 

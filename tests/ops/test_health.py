@@ -8,10 +8,12 @@ from reeflog.base.clock import Clock
 from reeflog.base.settings import load_settings
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.losses import Rollbacks, Unavailable, Unreachable
+from reeflog.journal.proof.breaks import Break
 from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Backlog, Oldest, Shortfall, Stalled
 from reeflog.journal.snapshot import read as read_snapshot
 from reeflog.messages import audit
+from reeflog.messages.balances import Holding
 from reeflog.messages.commands import Note
 from reeflog.messages.hydrate import Fetched, GiveUp, Miss
 from reeflog.messages.ingest import Refusal, StreamsDown, StreamState
@@ -26,6 +28,7 @@ from tests.support.journals import ORIGIN, RAYDIUM, Journal, notified
 from tests.support.stack import run
 
 LIMITED = {"benched": "rate_limited", "last_error": "rate_limited: HTTP 429"}
+LONG_BREAK = Break(Holding("W", "W", ""), Span(1, 5000), 10, 15, "too_long")
 DOWN = {"live": False, "reason": "stalled", "detail": "nothing for 30 s"}
 
 # The cause, words that it must say, and facts with that one thing wrong.
@@ -77,6 +80,7 @@ FAULTS = [
     ("stream_refused", "such as B (no)", seen(streams=[stream(refused=Refusal(("A", "B"), "no"))])),
     ("payload_stuck", "hydrate --accounts", seen(first_envelope=Oldest(9, 121, None))),
     ("rollback", "--accept-rollbacks 4", facts(rollbacks=Rollbacks(2, 1500, 4))),
+    ("balance_broken", "--mend --max-slots 5000", facts(open_breaks=1, first_break=LONG_BREAK)),
     ("consumer_stalled", "start it", seen(stalled=[Stalled("api a", 3, 300, None, None)])),
     ("consumer_stalled", "(HELD)", seen(stalled=[Stalled("api a", 3, 120, "HELD", None)])),
     (
