@@ -2,6 +2,7 @@
 
 from reeflog.delivery.webhooks import plan as webhooks
 from reeflog.pipeline.audit import plan as audit
+from reeflog.pipeline.balances import plan as balances
 from reeflog.pipeline.blocks import plan as blocks
 from reeflog.pipeline.history import plan as history
 from reeflog.pipeline.hydrate import plan as hydrate
@@ -13,7 +14,20 @@ from reeflog.pipeline.signatures import plan as signatures
 from reeflog.pipeline.wallets import plan as wallets
 from reeflog.runtime.planner import Context, Planner
 
-STAGES = (probe, audit, blocks, wallets, reorg, seal, hydrate, history, prune, signatures, webhooks)
+STAGES = (
+    probe,
+    audit,
+    blocks,
+    wallets,
+    reorg,
+    seal,
+    hydrate,
+    history,
+    balances,
+    prune,
+    signatures,
+    webhooks,
+)
 
 
 def planners_for(context: Context) -> list[Planner]:

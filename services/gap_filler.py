@@ -5,6 +5,7 @@ from functools import partial
 from reeflog.base.settings import Settings
 from reeflog.messages.wire import Role
 from reeflog.pipeline.audit import work as audit
+from reeflog.pipeline.balances import work as balances
 from reeflog.pipeline.history import work as history
 from reeflog.pipeline.probe import work as probe
 from reeflog.pipeline.wallets import work as wallets
@@ -19,5 +20,7 @@ def run(settings: Settings) -> None:
         settings.db,
         Role.GAP_FILLER,
         TASKS_AT_ONCE,
-        partial(perform, {**probe.JOBS, **audit.JOBS, **wallets.JOBS, **history.JOBS}),
+        partial(
+            perform, {**probe.JOBS, **audit.JOBS, **wallets.JOBS, **history.JOBS, **balances.JOBS}
+        ),
     )

@@ -12,6 +12,7 @@ TERMINAL = ("task.succeeded", "task.failed", "task.aborted", "task.skipped")
 # Logged as warnings, so that they reach stderr as well.
 TROUBLE = frozenset(
     {
+        "balance.broken",
         "chain.diverged",
         "endpoint.benched",
         "endpoint.unsound",

@@ -25,6 +25,7 @@ MODULE_OF = {
     "show": "show",
     "history": "history",
     "export": "export",
+    "reconcile": "reconcile",
     "reorg": "reorg",
     "seal": "repairs",
     "verify": "repairs",

@@ -11,7 +11,7 @@ from reeflog.journal import signatures
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database, Fact
 from reeflog.journal.events import mentions, recent
-from reeflog.journal.proof import coverage, histories
+from reeflog.journal.proof import balances, coverage, histories
 from reeflog.journal.webhooks import deliveries, receipts
 from reeflog.messages.commands import Bookmark, Prune
 
@@ -89,6 +89,7 @@ def prune(change: Change, limit: Prune) -> None:
     _raise_edge(db, "pruned_settled", max(old.position or 0 for old in doomed))
     _raise_edge(db, "pruned_slot", max(0 if old.reorg_id else old.slot for old in doomed))
     histories.write_off_pruned(db)
+    balances.prune(db, last)
     _prune_retractions(db, last)
     db.run(
         "DELETE FROM gaps WHERE last_slot <= ? AND closed_at IS NOT NULL", db.fact("pruned_slot")

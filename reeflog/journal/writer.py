@@ -11,7 +11,9 @@ from reeflog.journal.database import open_to_write, storage_errors
 from reeflog.journal.events import notifications, payloads, recent
 from reeflog.journal.proof import (
     backfills,
+    balances,
     blocks,
+    breaks,
     checkpoints,
     gaps,
     listings,
@@ -34,6 +36,14 @@ from reeflog.messages import (
     wallets,
     webhooks,
     wire,
+)
+from reeflog.messages.balances import (
+    AcceptBreaks,
+    AccountListed,
+    FollowBalances,
+    Narrowed,
+    NoteBalance,
+    ReadBreaks,
 )
 from reeflog.messages.base import RetryNow
 from reeflog.messages.blocks import Scanned
@@ -81,6 +91,12 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     commands.Bookmark: retention.bookmark,
     commands.Note: _note,
     RetryNow: retries.retry_now,
+    FollowBalances: balances.follow,
+    NoteBalance: balances.note,
+    AccountListed: lambda *_: None,  # Its planner draws the conclusion.
+    Narrowed: breaks.narrowed,
+    ReadBreaks: breaks.read,
+    AcceptBreaks: breaks.accept,
     IndexSignatures: signatures.extend,
     webhooks.Enrol: receipts.enrol,
     webhooks.Forget: receipts.forget,

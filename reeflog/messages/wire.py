@@ -8,6 +8,7 @@ from reeflog.base.crashes import Crash
 from reeflog.base.settings import Endpoint
 from reeflog.messages import (
     audit,
+    balances,
     blocks,
     commands,
     history,
@@ -29,6 +30,7 @@ Task = (
     | audit.Walk
     | audit.Survey
     | audit.Order
+    | balances.BalanceTask
     | blocks.Scan
     | blocks.Tie
     | history.Task
@@ -52,6 +54,7 @@ Result = (
     | audit.Unreachable
     | audit.Surveyed
     | audit.Ordered
+    | balances.BalanceResult
     | blocks.Scanned
     | history.Result
     | hydrate.Fetched

@@ -13,6 +13,7 @@ from reeflog.messages import wire
 from reeflog.messages.ingest import StreamState, Subscriptions
 from reeflog.pipeline import records
 from reeflog.pipeline.audit import work as audit
+from reeflog.pipeline.balances import work as balances
 from reeflog.pipeline.blocks import work as blocks
 from reeflog.pipeline.history import work as history
 from reeflog.pipeline.hydrate import work as hydrate
@@ -28,7 +29,7 @@ from reeflog.simnet import Node
 from reeflog.solana.rpc import Rpc
 
 JOBS = {**probe.JOBS, **audit.JOBS, **seal.JOBS, **hydrate.JOBS, **reorg.JOBS, **wallets.JOBS}
-JOBS |= history.JOBS
+JOBS |= {**history.JOBS, **balances.JOBS}
 
 
 class FakeClock:
