@@ -23,6 +23,7 @@ MEASURES = (
     "transfers",
     "audit",
     "growth",
+    "lookups",
     "memory",
     "disk",
     "idle",

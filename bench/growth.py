@@ -18,10 +18,12 @@ from bench.journals import (
 )
 from bench.measure import PROGRAM, Figure, Ratio, Run, Skipped
 from reeflog.base.packing import pack
-from reeflog.journal import status
-from reeflog.journal.database import open_to_read, open_to_write
+from reeflog.journal import signatures, status
+from reeflog.journal.change import Change
+from reeflog.journal.database import Database, open_to_read, open_to_write
 from reeflog.journal.proof import coverage
 from reeflog.journal.reader import PAGE_ROWS_MAX, Reader, View
+from reeflog.messages.signatures import IndexSignatures
 
 FILLER_BYTES_MAX = 500  # For each event, with its indexes.
 FILL = """
@@ -57,7 +59,7 @@ def measure(run: Run) -> Iterator[Figure]:
         yield figure(name, "ms", times, Ratio(at_most=1.25))
 
 
-def fill(path: Path, count: int) -> Path:
+def fill(path: Path, count: int, is_indexed: bool = True) -> Path:
     """One statement makes settled events with random signatures and one line of log each."""
     make_journal(path)
     last_slot = FIRST_SLOT + count // SLOT_EVENTS
@@ -72,8 +74,14 @@ def fill(path: Path, count: int) -> Path:
             coverage.prove(db, PROGRAM, coverage.Span(db.fact("origin_slot"), last_slot))
             db.set_fact("finalized_slot", last_slot)
             db.set_fact("complete_through_slot", last_slot)
+            if is_indexed:  # Or the journal process would be busy catching up.
+                index(db, count)
         db.pragma("journal_mode", "wal")
     return path
+
+
+def index(db: Database, events: int) -> None:
+    signatures.extend(Change(db, now_ms(), {}), IndexSignatures(events))
 
 
 # These leave out the interpreter's start, which takes so much longer that it would hide any growth.

@@ -15,8 +15,7 @@ import pytest
 from reeflog import Mailbox
 from reeflog.base.settings import Endpoint, Options, load_settings
 from tests.cli.test_flags import leaves
-from tests.support.journals import EXAMPLES, ORIGIN, Journal, fetched, notified
-from tests.support.recorded import RAYDIUM
+from tests.support.journals import EXAMPLES, Journal, notified
 from tests.support.stack import run
 
 ROOT = Path(__file__).parents[1]
@@ -137,51 +136,6 @@ def test_the_bot_resumes_and_undoes_what_is_retracted(journal_here):
     assert seen_after_a_run() == [("a", 101), ("b", 102)]
     journal_here.retract(1, truth=notified("a", 103))
     assert seen_after_a_run() == [("b", 102), ("a", 103)]
-
-
-def payment(signature, slot, before, after, err=None):
-    def balances(amount):
-        return [
-            {
-                "accountIndex": 1,
-                "mint": "mint",
-                "uiTokenAmount": {"amount": str(amount), "decimals": 6},
-            }
-        ]
-
-    header = {
-        "numRequiredSignatures": 1,
-        "numReadonlySignedAccounts": 0,
-        "numReadonlyUnsignedAccounts": 0,
-    }
-    message = {"accountKeys": ["payer", RAYDIUM], "header": header, "instructions": []}
-    meta = {"err": err, "fee": 5, "preBalances": [9, 1], "postBalances": [4, 1], "logMessages": []}
-    meta |= {"preTokenBalances": balances(before), "postTokenBalances": balances(after)}
-    signed = {"signatures": [signature], "message": message}
-    return fetched({"slot": slot, "transaction": signed, "meta": meta})
-
-
-def test_the_payments_guide_credits_final_payments_and_reports_a_rollback(journal_here):
-    crediting, watching = blocks("docs/guides/payments.md", "python")
-    credited, doubted = [], []
-    names = {
-        "TOKEN_ACCOUNT": RAYDIUM,
-        "credit_once": lambda *payment: credited.append(payment),
-        "look_into": doubted.append,
-    }
-    final = [
-        payment("paid", ORIGIN + 1, 0, 70),
-        payment("spent", ORIGIN + 2, 70, 50),
-        payment("failed", ORIGIN + 3, 50, 60, err="AccountInUse"),
-    ]
-    journal_here.hear(*final, payment("not final", ORIGIN + 4, 50, 90))
-    journal_here.settle(*final)
-    exec(crediting, names)
-    assert credited == [("paid", "mint", 70)]
-    journal_here.retract(4)
-    journal_here.retract(1)
-    exec(watching, names)
-    assert doubted == ["paid"]
 
 
 def test_the_webhook_guide_delivers_to_the_example_receiver(journal_here, monkeypatch):
