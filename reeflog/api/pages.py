@@ -126,13 +126,17 @@ def parse(text: str) -> FeedCursor:
     return cursor
 
 
-def require_valid(reader: Reader, cursor: FeedCursor, feed: FeedName) -> None:
-    if cursor.journal_id != reader.journal_id:
+def require_ours(reader: Reader, journal_id: str) -> None:
+    if journal_id != reader.journal_id:
         raise ApiError(
             "cursor_foreign",
-            f"the cursor is of journal {cursor.journal_id}, and this is {reader.journal_id}; "
+            f"the cursor is of journal {journal_id}, and this is {reader.journal_id}; "
             "use the server that gave it, or start again without one",
         )
+
+
+def require_valid(reader: Reader, cursor: FeedCursor, feed: FeedName) -> None:
+    require_ours(reader, cursor.journal_id)
     if cursor.feed != feed:
         raise ApiError(
             "cursor_foreign",

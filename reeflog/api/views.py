@@ -72,18 +72,11 @@ def _any_of(text: str) -> QueryParameter:
     return QueryParameter(description=f"{text} May be repeated.", max_items=VALUES_MAX)
 
 
-async def content(
+async def of_any_address(
     logs: Annotated[bool, _about("False leaves out the logs, and does not wait for them.")] = True,
     with_accounts: Annotated[bool, _about("Wait for each event's envelope.")] = False,
     transfers: Annotated[bool, _about("Add `entries`, `transfers` and `memos`.")] = False,
     idl: Annotated[list[str] | None, _any_of("Add `decoded`, by the server's IDL.")] = None,
-) -> Wants:
-    return Wants(logs, with_accounts, transfers, tuple(idl or ()))
-
-
-async def filtered(
-    content: NamedDependency[Wants],
-    address: Annotated[list[str] | None, _any_of("Only events that matched this.")] = None,
     outcome: Annotated[Literal["succeeded", "failed"] | None, _about("Only such events.")] = None,
     invoked: Annotated[str | None, _about("Only events in which this program ran.")] = None,
     log_contains: Annotated[str | None, _about("Only events with this in a log line.")] = None,
@@ -92,9 +85,11 @@ async def filtered(
     mentions: Annotated[list[str] | None, _any_of("Only with an item that names this.")] = None,
     where: Annotated[list[str] | None, _any_of("Only with an item whose field is so.")] = None,
 ) -> Wants:
-    return msgspec.structs.replace(
-        content,
-        address=tuple(address or ()),
+    return Wants(
+        logs=logs,
+        with_accounts=with_accounts,
+        transfers=transfers,
+        idl=tuple(idl or ()),
         outcome=outcome,
         invoked=invoked,
         log_contains=log_contains,
@@ -103,3 +98,10 @@ async def filtered(
         mentions=tuple(mentions or ()),
         where=tuple(where or ()),
     )
+
+
+async def wants(
+    of_any_address: NamedDependency[Wants],
+    address: Annotated[list[str] | None, _any_of("Only events that matched this.")] = None,
+) -> Wants:
+    return msgspec.structs.replace(of_any_address, address=tuple(address or ()))

@@ -55,7 +55,7 @@ def test_each_feed_gives_the_rows_of_its_command_whatever_the_limit(api, shelf):
         assert sorted(paged(api, path, limit=2), key=str) == sorted(paged(api, path), key=str)
     wanted = shelf.tail("--no-logs", "--log-contains", "hello", "--outcome", "succeeded")
     assert paged(api, "/v1/events", logs=False, log_contains="hello", outcome="succeeded") == wanted
-    assert api.get("/v1/settled")["complete_through_slot"] == 103
+    assert api.get("/v1/settled")["complete_through_slot"] == shelf.db.fact("complete_through_slot")
 
 
 def test_a_stream_resumes_after_any_message_and_loses_nothing(api, shelf):

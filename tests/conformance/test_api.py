@@ -17,7 +17,9 @@ def test_solanas_libraries_hear_from_reeflog_what_is_on_the_chain(
             d.kill("api")
         truth = [tuple(each.fact) for each in judge.check(d, bank.shop)]
         d.until(lambda: not any(each["lag"] for each in d.status()["consumers"]))
-        d.until(lambda: all(heard(tmp_path, name, "finalized")[-1:] == truth[-1:] for name in LIBRARIES))
+        d.until(
+            lambda: all(heard(tmp_path, name, "finalized")[-1:] == truth[-1:] for name in LIBRARIES)
+        )
     for name in LIBRARIES:
         assert heard(tmp_path, name, "finalized") == truth
         # A leader may notify a transaction early, with another slot. That one is retracted.
