@@ -9,6 +9,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from litestar.connection import ASGIConnection
+from litestar.enums import ScopeType
 
 from reeflog.api.errors import ApiError
 from reeflog.base.errors import Refused
@@ -66,7 +67,7 @@ def _token_of(connection: Connection) -> str:
     if scheme.lower() == "bearer":
         return token.strip()
     # Solana's clients take a URL and no headers. A query reads `+` as a space.
-    if connection.scope["type"] == "websocket":
+    if connection.scope["type"] == ScopeType.WEBSOCKET:
         return str(connection.query_params.get("token", "")).replace(" ", "+")
     return ""
 

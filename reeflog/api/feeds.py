@@ -14,7 +14,7 @@ from reeflog.api import consumers, pages
 from reeflog.api.errors import documented, problem_of
 from reeflog.api.pages import NOW, Page, Progress, Reading
 from reeflog.api.served import ServedJournal
-from reeflog.api.views import Views, Wants
+from reeflog.api.views import Views, Wants, limited
 from reeflog.delivery.feed_cursor import PATTERN, FeedCursor, FeedName
 from reeflog.delivery.rows import Event, Retraction
 from reeflog.journal.reader import PAGE_ROWS_MAX, Reader
@@ -105,14 +105,14 @@ async def pager(
     after: Annotated[
         str | None,
         QueryParameter(
-            pattern=f"^({NOW}|{PATTERN})$",
+            **limited(pattern=f"^({NOW}|{PATTERN})$"),
             description="A page's `next`, or `now`. Without it, the feed starts at its beginning.",
         ),
     ] = None,
     consumer: Annotated[
         str | None,
         QueryParameter(
-            pattern=consumers.NAME_PATTERN,
+            **limited(pattern=consumers.NAME_PATTERN),
             description="Start at its cursor, if it has one and `after` is none. It is not moved.",
         ),
     ] = None,
@@ -126,7 +126,7 @@ async def pager(
         str | None,
         HeaderParameter(
             name="Last-Event-ID",
-            pattern=f"^{PATTERN}$",
+            **limited(pattern=f"^{PATTERN}$"),
             description="With which a stream resumes. It takes the place of `after`.",
         ),
     ] = None,

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from litestar import Litestar
 from litestar.connection import ASGIConnection
+from litestar.enums import ScopeType
 from litestar.exceptions import MethodNotAllowedException, NotFoundException
 from litestar.middleware import ASGIMiddleware
 from litestar.openapi.spec import Schema
@@ -32,7 +33,7 @@ class Gate(ASGIMiddleware):
             if scope["path_template"] != openapi.PATH:
                 self._admit(ASGIConnection(scope))
         except ApiError as refusal:
-            if scope["type"] == "http":
+            if scope["type"] == ScopeType.HTTP:
                 raise
             return await _refuse_upgrade(send, refusal)
         self._connections += 1
@@ -43,7 +44,7 @@ class Gate(ASGIMiddleware):
 
     def _admit(self, connection: Connection) -> None:
         scope, query = connection.scope, connection.query_params
-        if scope["type"] == "websocket":
+        if scope["type"] == ScopeType.WEBSOCKET:
             self._access.require(connection, "write" if "consumer" in query else "read")
             solana.check_query(dict(query))
         else:

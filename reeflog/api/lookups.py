@@ -11,7 +11,7 @@ from litestar.params import FromPath, QueryParameter
 from reeflog.api.errors import ApiError, documented
 from reeflog.api.pages import Hold, Skip, require_ours
 from reeflog.api.served import ServedJournal
-from reeflog.api.views import Views, Wants
+from reeflog.api.views import Views, Wants, limited
 from reeflog.base import moments
 from reeflog.base.moments import Moment
 from reeflog.base.text import quote
@@ -72,7 +72,7 @@ async def history(
     until: Annotated[str | None, QueryParameter(description=f"{_MOMENT} It is left out.")] = None,
     settled: Annotated[bool, QueryParameter(description="Only finalized events.")] = False,
     after: Annotated[
-        str | None, QueryParameter(pattern=_CURSOR, description="A page's `next`.")
+        str | None, QueryParameter(**limited(pattern=_CURSOR), description="A page's `next`.")
     ] = None,
     limit: Annotated[int, QueryParameter(ge=1, le=PAGE_ROWS_MAX)] = PAGE_ROWS_MAX,
 ) -> HistoryPage:

@@ -55,9 +55,6 @@ def parameters(operation: Operation) -> Iterator[Parameter]:
 def _without_null(schema: object) -> Schema:
     """A parameter that defaults to None may be left out, but a URL has no way to say null."""
     assert isinstance(schema, Schema)
-    if schema.one_of:
-        [kind] = (e for e in schema.one_of if isinstance(e, Schema) and e.type != OpenAPIType.NULL)
-        schema = replace(schema, one_of=None, type=kind.type, items=kind.items, enum=kind.enum)
-    if schema.enum:
-        schema = replace(schema, type=OpenAPIType.STRING, enum=[*filter(None, schema.enum)])
-    return schema
+    kinds = (each for each in schema.one_of or () if isinstance(each, Schema))
+    kind = next((each for each in kinds if each.type != OpenAPIType.NULL), schema)
+    return replace(schema, one_of=None, type=kind.type, items=kind.items)

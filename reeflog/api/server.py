@@ -29,7 +29,8 @@ SOCKETS_MAX = 4 * CONNECTIONS_MAX  # With those that are idle between requests.
 class Server(uvicorn.Server):
     """It listens from the moment that it is made."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, stops: Callable[[], bool] = lambda: False) -> None:
+        self._stops = stops
         host, port = parse_listen(settings.api_listen or DEFAULT_API_LISTEN)
         access, tls = Access(settings, host), _tls(settings)
         self._journal = ServedJournal(settings.db)
@@ -70,7 +71,7 @@ class Server(uvicorn.Server):
         await super().startup(sockets)
 
     async def on_tick(self, counter: int) -> bool:
-        return await super().on_tick(counter) or self._journal.watcher.is_stopped
+        return await super().on_tick(counter) or self._journal.watcher.is_stopped or self._stops()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._journal.watcher.stop()
@@ -78,10 +79,11 @@ class Server(uvicorn.Server):
 
 
 def serve(settings: Settings, say: Callable[[str], None]) -> None:
-    Signals()  # Having stopped, uvicorn raises the signal again, which must not kill the process.
+    # For a signal that comes before uvicorn listens for it, and the one it raises on its way out.
+    signals = Signals()
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(2 * SOCKETS_MAX, hard)), hard))
-    server = Server(settings)
+    server = Server(settings, lambda: signals.stopping)
     say(f"serving {settings.db} at {server.url}")
     server.run_until_stopped()
 
@@ -94,8 +96,9 @@ def _listen(host: str, port: int) -> socket.socket:
         raise Refused(
             f"serve: cannot listen on {host}:{port}: {error.strerror}; give another --listen"
         ) from None
-    # Connections inherit both. The second drops a client that has vanished or stopped reading.
+    # Connections inherit these. The last two drop a client that has vanished or stopped reading.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     if sys.platform == "linux":
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, STALLED_S * 1000)
     return listener

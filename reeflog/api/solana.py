@@ -190,6 +190,7 @@ class Session:
         reading = pages.Reading(view, address, PAGE_ROWS)
         # A client drops a notification that it reads together with the reply that names its id.
         await self._round_trip()
+        unread = 0
         while not self._journal.watcher.is_stopped:
             page = await pages.next_page(self._journal, subscription.sent, reading, WAIT_S)
             for row in page.batch:
@@ -197,6 +198,10 @@ class Session:
             subscription.sent = page.next
             if self._consumer and subscription.sent != subscription.saved:
                 self._has_moved.set()
+            # Or a slow client's pong would be behind so long a backlog that it never came in time.
+            if (unread := unread + len(page.batch.rows)) >= PAGE_ROWS:
+                await self._round_trip()
+                unread = 0
 
     async def _acknowledge(self) -> None:
         """Find out that the client is there, and save the cursors of what it has read."""

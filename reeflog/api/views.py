@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 import msgspec
 from litestar.di import NamedDependency
@@ -18,6 +18,7 @@ from reeflog.journal.reader import Reader, View
 
 VALUES_MAX = 100
 DECODERS_KEPT = 32
+_OUTCOMES = ["succeeded", "failed"]
 
 
 class Wants(msgspec.Struct, frozen=True):
@@ -64,12 +65,17 @@ class Views:
         return load_idls([self._paths[name] for name in names], self._program)
 
 
+def limited(**constraints: Any) -> dict[str, Any]:
+    """For an optional parameter, whose constraints Litestar checks but does not document."""
+    return {**constraints, "schema_extra": constraints}
+
+
 def _about(text: str) -> QueryParameter:
     return QueryParameter(description=text)
 
 
 def _any_of(text: str) -> QueryParameter:
-    return QueryParameter(description=f"{text} May be repeated.", max_items=VALUES_MAX)
+    return QueryParameter(description=f"{text} May be repeated.", **limited(max_items=VALUES_MAX))
 
 
 async def of_any_address(
@@ -77,7 +83,7 @@ async def of_any_address(
     with_accounts: Annotated[bool, _about("Wait for each event's envelope.")] = False,
     transfers: Annotated[bool, _about("Add `entries`, `transfers` and `memos`.")] = False,
     idl: Annotated[list[str] | None, _any_of("Add `decoded`, by the server's IDL.")] = None,
-    outcome: Annotated[Literal["succeeded", "failed"] | None, _about("Only such events.")] = None,
+    outcome: Annotated[str | None, QueryParameter(schema_extra={"enum": _OUTCOMES})] = None,
     invoked: Annotated[str | None, _about("Only events in which this program ran.")] = None,
     log_contains: Annotated[str | None, _about("Only events with this in a log line.")] = None,
     event: Annotated[list[str] | None, _any_of("Only with this decoded event.")] = None,

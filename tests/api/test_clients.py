@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from reeflog.simnet import Bank, Faults, address
+from reeflog.simnet import Bank, Faults, Traffic, address
 from tests.api.support import WRITE, require_npm_packages, serving, start_with_api
 from tests.api.test_feeds import stir
 from tests.support.journals import EXAMPLES, whole
@@ -68,7 +68,8 @@ def test_each_library_gets_every_event_through_drops_and_a_killed_server(make_st
     stack.until(lambda: all_have(40))
     stack.land(40)
     stack.kill("api")
-    stack.land(80)
+    stack.land(70)
+    stack.land(10, failed=True)
     stack.settle()
     stack.until(lambda: all_have(160))
 
@@ -130,14 +131,16 @@ def test_the_typescript_backend_type_checks_and_credits_each_deposit_once(stack)
 
 
 def test_schemathesis_finds_nothing(shelf):
-    shelf.hear(whole("whole", 99))
+    signature = Traffic().make(RAYDIUM).signature
+    shelf.hear(whole(signature, 99))
     stir(shelf)
     with serving(shelf.path) as api:
+        api.ok("PUT", "/v1/consumers/shop", {"cursor": api.get("/v1/events")["next"]})
         config = ["--config-file", HERE / "schemathesis.toml"]
         ran = subprocess.run(
             [sys.executable, "-m", "schemathesis.cli", *config, "run", f"{api.url}/openapi.json"],
             cwd=shelf.directory,
-            env={**os.environ, "TOKEN": WRITE},
+            env={**os.environ, "TOKEN": WRITE, "SIGNATURE": signature},
             capture_output=True,
             text=True,
         )

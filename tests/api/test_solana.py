@@ -138,6 +138,16 @@ def by_hand(api):
         yield lambda: next(each for each in received if isinstance(each, Frame)).opcode, flush
 
 
+def test_a_backlog_is_sent_no_faster_than_it_is_read(api, shelf, monkeypatch):
+    monkeypatch.setattr(solana, "PAGE_ROWS", 2)
+    with by_hand(api) as (read, pong):
+        assert [read(), read()] == [Opcode.TEXT, Opcode.PING]
+        shelf.fill(10)
+        monkeypatch.setattr(solana, "PONG_WAIT_S", 0.2)
+        pong()
+        assert list(iter(read, Opcode.CLOSE)).count(Opcode.TEXT) == 2
+
+
 def test_the_cursor_moves_only_on_a_pong(api, shelf, monkeypatch):
     with by_hand(api) as (read, pong):
         assert [read(), read()] == [Opcode.TEXT, Opcode.PING]
