@@ -32,7 +32,7 @@ def measure(run: Run) -> Iterator[Figure]:
         raise Skipped(postgres.ABSENT)
     if not (run.recorded / IDL).is_file():
         raise Skipped(f"no recorded IDL; --recorded DIR must hold {IDL}")
-    small, large = run.size((5_000, 25_000), (2_000, 6_000))
+    small, large = run.size((3_000, 15_000), (2_000, 6_000))
     path, events = run.directory / "sink.db", recorded_events(run)
     options = ["--db", str(path), "--idl", str(run.recorded / IDL)]
     make_journal(path)

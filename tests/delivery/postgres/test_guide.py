@@ -2,11 +2,13 @@
 
 import shutil
 from collections import Counter
+from datetime import UTC, datetime
 
 import based58
 import pytest
 
 from reeflog.simnet import Replay
+from reeflog.simnet.tx import block_time
 from tests.decoding.support import hashed
 from tests.services.test_supervisor import pids, supervised  # noqa: F401
 from tests.support import recorded
@@ -38,9 +40,10 @@ def test_the_guide_goes_from_an_idl_to_an_exact_answer(stack, tables, tmp_path, 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("REEFLOG_SINK_URL", tables.url)
     shutil.copy(recorded.path("idl/raydium_cpmm.json"), tmp_path)
-    urls = {"$RPC_URL": stack.rpc, "$WS_URL": stack.server.ws_url}
+    began = datetime.fromtimestamp(block_time(stack.chain.slot), UTC)  # By the chain's own clock.
+    ours = {"$RPC_URL": stack.rpc, "$WS_URL": stack.server.ws_url, "1h": began.isoformat()}
     steps = [words for block in blocks(GUIDE, "sh") for words in commands(block)]
-    check, init, start, *backfills, sink = ([urls.get(w, w) for w in step] for step in steps)
+    check, init, start, *backfills, sink = ([ours.get(w, w) for w in step] for step in steps)
     assert all("--rpc" in words for words in (start, *backfills)), "it would dial mainnet"
     txs = list(iter(Replay(recorded.transactions(), CPMM).next, None))
 
@@ -62,7 +65,7 @@ def test_the_guide_goes_from_an_idl_to_an_exact_answer(stack, tables, tmp_path, 
     for words in backfills:
         ran = run(*words)
         assert ran.code == 0, ran.err
-    stack.until(lambda: (run(*sink, "--once").json["complete_from_slot"]) <= txs[0].slot)
+    stack.until(lambda: run(*sink, "--once").json["complete_from_slot"] <= txs[0].slot)
 
     expected, found = Counter(), Counter()
     for result in {r["transaction"]["signatures"][0]: r for r in recorded.transactions()}.values():
