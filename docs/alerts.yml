@@ -100,6 +100,12 @@ groups:
         annotations:
           summary: No endpoint keeps the slots of an open gap.
 
+      - alert: ReeflogHistoryUnreachable
+        expr: reeflog_unhealthy{cause="history_unreachable"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: No endpoint keeps a history that was asked for.
+
       - alert: ReeflogSuspectUndecided
         expr: reeflog_unhealthy{cause="suspect_undecided"} == 1
         labels: {severity: warning}

@@ -43,6 +43,17 @@ def rollbacks(db: Database) -> Rollbacks:
     return Rollbacks(*db.row(sql, db.fact("accepted_reorg_id") or 0))
 
 
+def unreachable_history(db: Database) -> str | None:
+    """Why one of the histories that were asked for cannot be had, if any cannot."""
+    why: str | None = db.value(
+        """SELECT subject || ': ' || lack FROM histories INDEXED BY histories_owed
+           WHERE is_paid = 0 AND lack IS NOT NULL
+           UNION ALL SELECT address || ': ' || lack FROM lost_dates
+           CROSS JOIN addresses USING (since_time) LIMIT 1"""
+    )
+    return why
+
+
 def unreachable(db: Database) -> list[Unreachable]:
     rows = db.rows(
         """SELECT id, first_slot, detail FROM gaps INDEXED BY gaps_open

@@ -49,6 +49,7 @@ class Facts:
     unwatched: token_accounts.Unwatched = token_accounts.ALL_WATCHED
     lags: tuple[bookmarks.ConsumerLag, ...] = ()
     rollbacks: losses.Rollbacks = losses.NO_ROLLBACKS
+    unreachable_history: str | None = None
     slots_ahead: int = 0  # Of its chain.
     open_breaks: int = 0
     first_break: breaks.Break | None = None
@@ -90,6 +91,7 @@ def gather(db: Database, now_ms: int) -> Facts:
             unwatched=token_accounts.unwatched(db),
             lags=tuple(bookmarks.lags(db)),
             rollbacks=losses.rollbacks(db),
+            unreachable_history=losses.unreachable_history(db),
             slots_ahead=checkpoints.slots_ahead(db),
             open_breaks=breaks.count_open(db),
             first_break=next(iter(breaks.oldest(db, breaks.OPEN, 1)), None),

@@ -42,6 +42,7 @@ Name = Literal[
     "stream_refused",
     "tip_stalled",
     "gap_unreachable",
+    "history_unreachable",
     "suspect_undecided",
     "proof_lagging",
     "backlog_growing",
@@ -338,6 +339,12 @@ def _content(facts: Facts) -> Iterator[Cause]:
             + (f", nor {plural(more, 'other gap')}" if more else ""),
             f"add {needed} to the settings and restart the journal; "
             "until then nothing above the gap settles",
+        )
+    if facts.unreachable_history:
+        yield Cause(
+            "history_unreachable",
+            f"no endpoint keeps the history of {facts.unreachable_history}",
+            "add an archive endpoint to the settings and restart the journal",
         )
     if (undone := facts.rollbacks).events:
         accept = f"health --accept-rollbacks {undone.newest_reorg_id}"

@@ -45,6 +45,7 @@ CASES = {
     "ReeflogStreamRefused": verdict("stream_refused"),
     "ReeflogTipStalled": verdict("tip_stalled"),
     "ReeflogGapUnreachable": verdict("gap_unreachable"),
+    "ReeflogHistoryUnreachable": verdict("history_unreachable"),
     "ReeflogSuspectUndecided": verdict("suspect_undecided"),
     "ReeflogProofLagging": verdict("proof_lagging"),
     "ReeflogBacklogGrowing": verdict("backlog_growing"),

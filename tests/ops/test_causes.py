@@ -196,6 +196,14 @@ def test_a_hole_in_the_only_node_asks_for_another_provider(world):
     assert "another provider" in causes(world)["gap_unreachable"]
 
 
+def test_a_history_that_no_endpoint_keeps_is_named(make_world):
+    world = make_world()
+    world.faults.first_available_slot = 900
+    world.start().submit(Watch([old := address("old")], since_slot=500))
+    world.run(30)
+    assert old in causes(world)["history_unreachable"]
+
+
 def test_a_journal_with_nothing_to_stream_is_healthy(world):
     world.run(10)
     world.submit(Unwatch([PROGRAM]))

@@ -68,6 +68,7 @@ FAULTS = [
         facts(unavailable=Unavailable(2, 0, 8, Counter(pruned=2))),
     ),
     ("target_blocked", "HTTP 503", facts(targets=[Target("a", 0, 3, 0, "HTTP 503", 60)])),
+    ("history_unreachable", "of A: pruned", facts(unreachable_history="A: pruned")),
     ("journal_ahead", "reeflog mend --db", facts(slots_ahead=20_000_000)),
     ("wal_growing", "140.0 MiB", facts(disk=Disk(50 * GIB, 100 * GIB, GIB, 140 * 2**20))),
     ("node_unreachable", "proven for 70 s", seen(unanswered_s=70, proof_still_s=70)),

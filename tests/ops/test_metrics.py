@@ -15,9 +15,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from reeflog.journal.locks import daemon_lock
+from reeflog.messages.commands import Bookmark
 from reeflog.ops import health
 from reeflog.ops.listener import CLIENTS_MAX, serving
 from reeflog.ops.metrics import REASONS_MAX, EventMetrics
+from reeflog.runtime.client import JournalClient
 from tests.support.journals import Journal
 from tests.support.stack import Stack, run_process
 
@@ -60,6 +62,8 @@ def live(tmp_path_factory):
         hooks = stack.directory / "hooks.json"
         hooks.write_text(json.dumps({"targets": [{"id": 'a"b', "url": url, "secret": SECRET}]}))
         stack.endpoints[0]["rpc"] += f"/?api-key={SECRET}"
+        with JournalClient(stack.db) as client:
+            client.commit(Bookmark("api a", "reorgs", 0))
         stack.start("--listen", "0", hydrators=0, seal_every=0, webhook_config=str(hooks))
         stack.address = stack.log("daemon.listening")[0]["address"]
         stack.settle()
