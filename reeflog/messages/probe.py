@@ -3,6 +3,8 @@
 from reeflog.messages.base import BaseTask, Cost, Tagged
 from reeflog.solana.replies import Checkpoint
 
+COUNTED_SLOTS_MAX = 5000  # Further back than this, a survey does the counting.
+
 
 class Contradiction(Tagged, frozen=True):
     """A node of the journal's cluster showed another chain than the journal's."""
@@ -20,6 +22,7 @@ class Probe(BaseTask, frozen=True):
     checkpoints: list[Checkpoint]  # The journal's, oldest first.
     base: Checkpoint | None  # A block that it showed lately, from which its blocks are counted.
     earlier: Contradiction | None = None  # If it does so again, the ledger was rolled back.
+    span_max: int = COUNTED_SLOTS_MAX  # The slots that one getBlocks may name.
 
     def cost(self) -> Cost:
         return {"getSlot": 1, "getBlocks": 1, "getBlock": 2} | dict.fromkeys(

@@ -20,6 +20,8 @@ DOUBLE_AFTER_S = 90.0
 FORGET_AFTER_S = 900.0
 SLACK_S = 0.05  # Time lost between two turns of the loop is not lost to the budget.
 
+_COUNT = re.compile(r"(?<!HTTP )(?<!-)\b[1-9][0-9]*\b")  # Neither a status nor an error code.
+
 
 class Learned(NamedTuple):
     calls_per_second: float
@@ -91,7 +93,7 @@ class Budget:
     def note_keys(self, failure: Failure | None, asked: int, now: float) -> None:
         """After a refusal of so many keys, take the number that it names, or else a third."""
         if failure and failure.reason == Reason.TOO_MANY_KEYS:
-            named = map(int, re.findall(r"\b[1-9][0-9]{0,2}\b", failure.detail))
+            named = map(int, _COUNT.findall(failure.detail.replace(",", "")))
             fewer = max((each for each in named if each < asked), default=max(asked // 3, 1))
             self._keys[failure.method] = (self.keys_max(failure.method, fewer, now), now)
 

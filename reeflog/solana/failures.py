@@ -53,10 +53,11 @@ _RATE_LIMIT = re.compile(
 )
 _KEY_LIMIT = re.compile(
     r"too many (inputs|keys|accounts|addresses|signatures)|limited to (a )?\d"
-    r"|\b\d+ (keys|accounts|addresses|signatures)",
+    r"|\b\d+ (keys|accounts|addresses|signatures)"
+    r"|range (is )?too (large|wide|big)|max(imum)? (slot |block )?range|range (exceed|limit)",
     re.IGNORECASE,
 )
-_TAKE_KEYS = ("getMultipleAccounts", "getSignatureStatuses")
+_TAKE_KEYS = ("getMultipleAccounts", "getSignatureStatuses", "getBlocks")  # Its keys are slots.
 
 
 def classify(code: int, message: str, method: str = "") -> Reason:
