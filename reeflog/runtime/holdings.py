@@ -22,6 +22,12 @@ class Holdings:
         self.held: list[Span] = []  # No two touch.
         self.lacks: list[Lack] = []
 
+    def base_within(self, slots: int) -> Checkpoint | None:
+        """The top from which the next probe counts. Those further back are forgotten."""
+        while self.tops and self.tops[-1].slot - self.tops[0].slot > slots:
+            self.tops.popleft()
+        return next(iter(self.tops), None)
+
     def add_top(self, top: Checkpoint, unbroken_from: int) -> None:
         if not (self.tops and unbroken_from <= self.tops[0].slot):
             self.tops.clear()

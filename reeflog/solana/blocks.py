@@ -7,6 +7,8 @@ from reeflog.solana.replies import BlockHeader, BlockSignatures, Checkpoint
 from reeflog.solana.rpc import Rpc
 
 CHILD_SPAN_SLOTS = 5000
+NARROW_SLOTS = 5  # The fewest that a provider is known to take in one call.
+NARROW_CALLS_MAX = 20
 
 
 class Contents(NamedTuple):
@@ -20,11 +22,23 @@ def header(rpc: Rpc, slot: int) -> BlockHeader | None:
     return found
 
 
+def first_listed(rpc: Rpc, first: int, last: int) -> int | None:
+    """The first finalized block of these slots. If their number is refused, it tries a few."""
+    try:
+        return min(rpc.finalized_blocks(first, last), default=None)
+    except RpcError as error:
+        if error.reason is not Reason.TOO_MANY_KEYS:
+            raise
+    for start in range(first, last + 1, NARROW_SLOTS)[:NARROW_CALLS_MAX]:
+        if slots := rpc.finalized_blocks(start, min(start + NARROW_SLOTS - 1, last)):
+            return slots[0]
+    return None
+
+
 def child(rpc: Rpc, slot: int) -> tuple[int, BlockHeader] | None:
     """The next finalized block that the node lists."""
-    later = rpc.finalized_blocks(slot + 1, slot + CHILD_SPAN_SLOTS)
-    found = header(rpc, later[0]) if later else None
-    return None if found is None else (later[0], found)
+    later = first_listed(rpc, slot + 1, slot + CHILD_SPAN_SLOTS)
+    return (later, found) if later and (found := header(rpc, later)) else None
 
 
 def require_checkpoint(rpc: Rpc) -> None:

@@ -100,7 +100,8 @@ class SurveyPlanner(Planner):
                 continue
             task = self._narrowed.get(node)
             if task is None or task.last_slot != span.last:
-                task = Survey(max(span.first, span.last - SPAN_SLOTS), span.last)
+                most = node.budget.keys_max("getBlocks", SPAN_SLOTS, now)
+                task = Survey(max(span.first, span.last + 1 - most), span.last)
             if not endpoints.is_resting(self._backoffs[node].until) and endpoints.admits(
                 node, task.cost()
             ):
@@ -115,7 +116,9 @@ class SurveyPlanner(Planner):
         self._narrowed.pop(node, None)
         if outcome.failure:
             self._backoffs[node].strike(now)
-            if outcome.failure.reason != Reason.RATE_LIMITED:  # A provider may take shorter spans.
+            node.budget.note_keys(outcome.failure, task.last_slot + 1 - task.first_slot, now)
+            # A shorter span may come back in time.
+            if outcome.failure.reason not in (Reason.RATE_LIMITED, Reason.TOO_MANY_KEYS):
                 self._narrowed[node] = Survey(
                     (task.first_slot + task.last_slot) // 2, task.last_slot
                 )

@@ -175,10 +175,10 @@ def _seek_anchor(rpc: Rpc, walk: Walk, slot: int) -> Walk:
         return replace(walk, seek=None)
     _require_history(rpc, walk)
     last = min(slot + SEEK_SPAN_SLOTS - 1, walk.tip)
-    slots = rpc.finalized_blocks(slot, last)
-    if slots and (signatures := rpc.block_signatures(slots[0])):
+    found = blocks.first_listed(rpc, slot, last)
+    if found and (signatures := rpc.block_signatures(found)):
         return replace(walk, seek=None, before=signatures[0])
-    return replace(walk, seek=(slots[0] if slots else last) + 1, seeks_left=walk.seeks_left - 1)
+    return replace(walk, seek=(found or last) + 1, seeks_left=walk.seeks_left - 1)
 
 
 def _require_history(rpc: Rpc, walk: Walk) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from reeflog.base.clock import Backoff
 from reeflog.journal.proof import checkpoints
-from reeflog.messages.probe import Contradiction, Probe, Probed
+from reeflog.messages.probe import COUNTED_SLOTS_MAX, Contradiction, Probe, Probed
 from reeflog.messages.wire import Outcome, Role
 from reeflog.runtime.budget import ALL_METHODS
 from reeflog.runtime.endpoints import EndpointState
@@ -43,8 +43,10 @@ class ProbePlanner(Planner):
                 return None  # The first to answer names the cluster, so they go in order.
             is_stale = now >= schedule.identified_at + IDENTIFY_EVERY_S
             identify = is_stale or node.tip is None or not node.answers
-            base = next(iter(node.holdings.tops), None)
-            task = Probe(identify, genesis, [], base, self._uncontested(schedule.contradiction))
+            span_max = node.budget.keys_max("getBlocks", COUNTED_SLOTS_MAX, now)
+            base = node.holdings.base_within(span_max // 2)  # The other half is for new slots.
+            earlier = self._uncontested(schedule.contradiction)
+            task = Probe(identify, genesis, [], base, earlier, span_max)
             if not endpoints.is_resting(schedule.backoff.until) and endpoints.admits(
                 node, task.cost()
             ):
@@ -62,7 +64,10 @@ class ProbePlanner(Planner):
             identified_at = asked_at if outcome.result.genesis_hash else schedule.identified_at
             self._schedules[node] = _Schedule(asked_at, identified_at)
             return
-        schedule.backoff.strike(self.context.clock.now())
+        assert isinstance(planned.task, Probe)
+        now = self.context.clock.now()
+        node.budget.note_keys(outcome.failure, planned.task.span_max, now)
+        schedule.backoff.strike(now)
         if isinstance(outcome.rest, Probe):
             schedule.contradiction = outcome.rest.earlier
         if outcome.failure and outcome.failure.endpoint:

@@ -13,7 +13,6 @@ from reeflog.solana.failures import Reason, RpcError
 from reeflog.solana.replies import BlockHeader, Checkpoint
 from reeflog.solana.rpc import Rpc
 
-COUNTED_SLOTS_MAX = 5000  # Further back than this, a survey does the counting.
 NEAR_TIP_SLOTS = 500
 STEPS_BACK = (1, 2, 4, 8, 16, 32, 64, 128)
 BELOW_FIRST_CHECKPOINT_SLOTS = 300  # A rollback deeper still is followed by its events.
@@ -27,8 +26,9 @@ def probe(task: Probe, rpc: Rpc) -> Outcome:
             first_kept = rpc.first_available_slot()
 
     tip = rpc.finalized_slot()
-    base = task.base if task.base and 0 <= tip - task.base.slot <= COUNTED_SLOTS_MAX else None
-    slots = rpc.finalized_blocks(base.slot if base else max(tip - NEAR_TIP_SLOTS, 0), tip)
+    base = task.base if task.base and 0 <= tip - task.base.slot < task.span_max else None
+    near = max(tip + 1 - min(NEAR_TIP_SLOTS, task.span_max), 0)
+    slots = rpc.finalized_blocks(base.slot if base else near, tip)
     count, header = _newest_given(rpc, slots, tip)
     top = rpc.checkpoint = Checkpoint(slots[count - 1], header.blockhash, header.block_height)
     if base and not (slots[0] == base.slot and blocks.is_unbroken(base.height, top.height, count)):
