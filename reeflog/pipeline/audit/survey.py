@@ -95,7 +95,9 @@ class SurveyPlanner(Planner):
             if holdings.lacks and not (
                 holdings.unknown(self.wanted_from) or self.context.last_round
             ):
-                holdings.lacks = [lack for lack in holdings.lacks if now < lack.seen_at + kept_s]
+                # The more it lacks, the longer each is believed, so asking again costs the same.
+                seen_since = now - kept_s * len(holdings.lacks)
+                holdings.lacks = [lack for lack in holdings.lacks if lack.seen_at > seen_since]
             if (span := holdings.unknown(self.wanted_from)) is None:
                 continue
             task = self._narrowed.get(node)
