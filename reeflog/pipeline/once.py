@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple, Self
 
 from msgspec.structs import replace
@@ -77,9 +77,12 @@ class Once:
         """Probe the endpoints, the first time that any is needed, and return the finalized tip."""
         nodes = self.endpoints.nodes
         if not any(node.tip is not None or node.given_up for node in nodes):
-            for _ in self._run([ProbePlanner(self.context)], probe.JOBS):
-                if all(node.tip is not None or node.given_up for node in nodes):
-                    break
+            with suppress(RpcError):  # One that cannot be waited for is left out.
+                for _ in self._run([ProbePlanner(self.context)], probe.JOBS):
+                    if all(node.tip is not None or node.given_up for node in nodes):
+                        break
+            for node in self.endpoints.usable():
+                self.endpoints.note_lag(node)
         if refusal := self.endpoints.refusal():
             raise Refused(refusal)
         if (tip := self.endpoints.tip()) is None:

@@ -207,8 +207,12 @@ class Endpoints:
         if probed.first_kept is not None:
             node.first_kept = probed.first_kept
             node.is_archive |= probed.first_kept == 0
+        self.note_lag(node)
+
+    def note_lag(self, node: EndpointState) -> None:
+        """Call while its tip is fresh. An older one would only seem to be behind."""
         others = [n.tip or 0 for n in self.usable() if n is not node and n.answers]
-        behind = max(others, default=0) - probed.finalized_slot
+        behind = max(others, default=0) - (node.tip or 0)
         node.lag_slots = behind if behind > LAG_SLOTS_MAX else 0
         node.announce()
 
