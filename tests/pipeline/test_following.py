@@ -17,6 +17,7 @@ from reeflog.pipeline.ingest.refusals import culprits
 from reeflog.simnet import PROGRAM, address
 from reeflog.simnet.geyser import Geyser
 from reeflog.solana import pubsub
+from reeflog.solana.failures import StreamError
 from tests.solana.yellowstone.support import read
 
 OTHER, BANNED = address("other"), address("banned")
@@ -161,6 +162,24 @@ def test_a_far_future_slot_is_discarded_and_many_are_another_cluster(following, 
         assert (following.state.last_slot, following.state.reason) == (slot, "wrong_cluster")
         assert max(record.slot for record in following.records) <= slot
 
+    following.run(script, PROGRAM)
+
+
+def test_a_stream_that_comes_back_below_the_finalized_tip_waits_for_a_probe(following, stack):
+    async def script():
+        await following.hears(PROGRAM)
+        following.records.clear()
+        stack.chain.roll_back(stack.chain.slot - 300)
+        following.follower._interrupt(StreamError("lagged", "as when the validator is reset"))
+        await following.until(
+            lambda: following.records or (stack.land() and following.state.reason == "went_back")
+        )
+        assert not following.records
+
+        following.follower.instruct(replace(following.follower.orders, tip_slot=stack.chain.slot))
+        await following.hears(PROGRAM)
+
+    stack.chain.advance(400)
     following.run(script, PROGRAM)
 
 

@@ -64,6 +64,7 @@ class Follower:
         self._left_out: dict[str, str] = {}  # Of the gRPC filter, with the server's words.
         self._ceiling = orders.slot_ceiling
         self._strays: set[int] = set()
+        self._tip = orders.tip_slot  # The last that a probe found.
 
     def state(self) -> StreamState:
         return replace(
@@ -83,6 +84,7 @@ class Follower:
     def instruct(self, orders: Subscriptions) -> None:
         self.orders = orders
         self._ceiling = orders.slot_ceiling or self._ceiling
+        self._tip = self._tip if orders.tip_slot is None else orders.tip_slot
         if orders.addresses and orders.addresses != self._addresses:
             self._addresses, self._watched = orders.addresses, frozenset(orders.addresses)
             if self._left_out:
@@ -197,6 +199,10 @@ class Follower:
             return False
         self._strays.clear()
         was_live = self._stalls.live_since_slot is not None
+        # A validator that was reset starts from a low slot, before any probe has refused it.
+        replayed_from = (self._state.last_slot or 0) - OVERLAP_SLOTS
+        if not was_live and slot < min(replayed_from, self._tip or 0):
+            raise StreamError("went_back", f"it is at slot {slot}, and {self._tip} is finalized")
         self._stalls.hear(slot, is_event)
         if not was_live:
             self._accepted = self._asked
