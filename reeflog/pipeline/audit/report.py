@@ -1,7 +1,7 @@
 """`verify` and `repair`: the audit's walks, over a window and within a budget of pages."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -26,11 +26,12 @@ from reeflog.pipeline.audit.work import JOBS
 from reeflog.pipeline.blocks import work as blocks
 from reeflog.pipeline.blocks.plan import ScanPlanner
 from reeflog.pipeline.blocks.report import PAGE_SLOTS, WindowScans
-from reeflog.pipeline.once import Once
+from reeflog.pipeline.once import SAMPLE_SIZE, Once
 from reeflog.runtime.planner import Planner
 from reeflog.solana.failures import RpcError
 
-SAMPLE_SIZE = 20
+FIRST_STAGE_SLOTS = 500_000
+STAGE_GROWTH = 4
 
 Anchor = int | Literal["ceiling"]
 Progress = Callable[[int, int], None]  # Takes the slots done, and the slots in all.
@@ -96,6 +97,14 @@ def repair(settings: Settings, window: Window, progress: Progress | None = None)
     return report
 
 
+def _stages(walks: list[Walk]) -> Iterator[Span]:
+    """Ever longer spans from the top down, lest years be surveyed that no page will reach."""
+    last, slots = max((walk.top for walk in walks), default=-1), FIRST_STAGE_SLOTS
+    while any(walk.floor <= last for walk in walks):
+        yield Span(last + 1 - slots, last)
+        last, slots = last - slots, slots * STAGE_GROWTH
+
+
 class _Scan:
     """It plans one walk for each address, whatever is proven, and fills in the report."""
 
@@ -109,32 +118,19 @@ class _Scan:
         self._progress = progress or (lambda done, total: None)
         self._pages: Counter[str] = Counter()
         self._slots_done = self._slots = 0
+        self._lack: str | None = None
 
     def run(self, *others: Planner) -> None:
-        once, report, walks = self._once, self._report, Walks(self._once.context)
+        once, report = self._once, self._report
         try:
-            planned, survey, lack = self._plan(), SurveyPlanner(once.context), None
+            planned, survey = self._plan(), SurveyPlanner(once.context)
             if planned and planned[0].address == ALL:
                 self._read_blocks(planned.pop())
-            for walk in planned:
-                survey.want(Span(walk.floor, walk.top))
-            list(once.run([survey], JOBS))
-            for walk in planned:
-                self._require_a_page(walk)
-                held, left = survey.split(Span(walk.floor, walk.top))
-                lack = lack or next(
-                    (survey.lack_in(part) or f"no endpoint has slots {part}" for part in left), None
-                )
-                for first, last in held:
-                    seek = last + 1 if walk.seek or last < walk.top else None
-                    walks.start(Walking(replace(walk, floor=first, top=last, seek=seek), "history"))
-                    self._slots += last - first + 1
-            planners = [AuditPlanner(once.context, walks, "history"), *others]
-            for done in once.run(planners, JOBS, before_commit=self._compare):
-                if isinstance(done.planned.task, Walk):
-                    self._count(done.planned.task, done.outcome)
-            if lack or self._slots_done < self._slots:
-                raise _Unfinished(lack or "the only endpoint that has these slots has failed")
+            for stage in _stages(planned):
+                self._list(planned, stage, survey)
+            list(once.run(others, JOBS))
+            if self._lack or self._slots_done < self._slots:
+                raise _Unfinished(self._lack or "the only endpoint that has these slots has failed")
             report.complete = True
         except (RpcError, _Unfinished) as error:
             report.error = str(error)
@@ -143,6 +139,29 @@ class _Scan:
     def lacks(self, entry: Entry) -> bool:
         held = recent.at(self._once.db, entry.slot, entry.signature)
         return not (held and same_err(held.err, entry.err))
+
+    def _list(self, planned: list[Walk], stage: Span, survey: SurveyPlanner) -> None:
+        once, walks = self._once, Walks(self._once.context)
+        spans = {
+            walk: Span(max(walk.floor, stage.first), stage.last)
+            for walk in planned
+            if walk.floor <= stage.last
+        }
+        for walk, span in spans.items():
+            self._require_a_page(replace(walk, top=span.last))
+            survey.want(span)
+        list(once.run([survey], JOBS))
+        for walk, span in spans.items():
+            held, left = survey.split(span)
+            if left and not self._lack:
+                self._lack = survey.lack_in(left[0]) or f"no endpoint has slots {left[0]}"
+            for first, last in held:
+                seek = last + 1 if walk.seek or last < walk.top else None
+                walks.start(Walking(replace(walk, floor=first, top=last, seek=seek), "history"))
+                self._slots += last - first + 1
+        for done in once.run([AuditPlanner(once.context, walks, "history")], JOBS, self._compare):
+            assert isinstance(done.planned.task, Walk)
+            self._count(done.planned.task, done.outcome)
 
     def _read_blocks(self, walk: Walk) -> None:
         """Under the block audit, no listing has every transaction of a wallet."""
