@@ -6,11 +6,13 @@ import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from reeflog.base.crashes import crash_of
 from reeflog.base.signals import Signals
 from reeflog.messages.base import Cost
 from reeflog.messages.wire import Assignment, Goodbye, Heartbeat, Outcome, Role, TaskDone
+from reeflog.runtime.jobs import Jobs, perform
 from reeflog.runtime.sockets import HEARTBEAT_S, JOURNAL, Sockets
 from reeflog.solana.failures import Failure, Reason
 
@@ -19,6 +21,10 @@ LEAVING_POLL_S = 0.02
 
 # Returns the outcome, and the calls that it made by endpoint.
 Perform = Callable[[Assignment], tuple[Outcome, dict[str, Cost]]]
+
+
+def serve_jobs(db_path: str, role: Role, capacity: int, jobs: Jobs) -> None:
+    serve(db_path, role, capacity, partial(perform, jobs))
 
 
 def serve(db_path: str, role: Role, capacity: int, perform: Perform) -> None:
