@@ -126,15 +126,20 @@ def load_settings(path: str | None = None, **flags: Any) -> Settings:
     )
 
 
+def require_extra(needed_by: str, extra: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        raise Refused(
+            f"{needed_by} needs an extra that is not installed; run: pip install 'reeflog[{extra}]'"
+        )
+
+
 def require_transports(settings: Settings) -> None:
-    needed = any(endpoint.grpc for endpoint in settings.endpoints)
-    if needed and importlib.util.find_spec("grpc") is None:
-        raise Refused("gRPC needs an extra that is not installed; run: pip install 'reeflog[grpc]'")
+    if any(endpoint.grpc for endpoint in settings.endpoints):
+        require_extra("gRPC", "grpc", "grpc")
 
 
 def require_api() -> None:
-    if not all(map(importlib.util.find_spec, ("litestar", "uvicorn"))):
-        raise Refused("serve needs an extra that is not installed; run: pip install 'reeflog[api]'")
+    require_extra("serve", "api", "litestar", "uvicorn")
 
 
 def parse_listen(text: str) -> tuple[str, int]:

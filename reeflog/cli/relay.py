@@ -1,7 +1,6 @@
 """`relay`."""
 
 import asyncio
-import importlib.util
 import re
 from typing import Any
 
@@ -9,6 +8,7 @@ import click
 
 from reeflog.base import urls
 from reeflog.base.errors import Refused
+from reeflog.base.settings import require_extra
 from reeflog.base.signals import Signals
 from reeflog.base.text import quote
 from reeflog.cli.flags import COUNT, Url, db_option
@@ -67,10 +67,7 @@ def relay(
             return
         if nats is None:
             raise Refused("relay: no server was given; give --nats nats://HOST:4222")
-        if importlib.util.find_spec("nats") is None:
-            raise Refused(
-                "relay needs an extra that is not installed; run: pip install 'reeflog[nats]'"
-            )
+        require_extra("relay", "nats", "nats")
         from reeflog.delivery.nats.relay import relay as publish
 
         channel: Channel = "settled" if settled else "events"
