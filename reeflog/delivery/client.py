@@ -24,7 +24,6 @@ from reeflog.messages.filters import Filter
 if TYPE_CHECKING:
     from reeflog.base.settings import Settings
     from reeflog.decoding import Decoder
-    from reeflog.pipeline.audit.report import Window
 
 StrPath = str | os.PathLike[str]
 Report = dict[str, Any]
@@ -149,10 +148,7 @@ class Mailbox:
         anchor_tries: int = 20,
     ) -> Report:
         """Compare the journal with the chain. Holes are in the report; a short scan raises."""
-        from reeflog.pipeline.audit import report as scan
-
-        window = _window(pages, since_slot, anchor_slot, anchor_tries)
-        return _complete("verify", scan.verify(self._load_settings(), window))
+        return self._scan("verify", pages, since_slot, anchor_slot, anchor_tries)
 
     def repair(
         self,
@@ -163,10 +159,7 @@ class Mailbox:
         anchor_tries: int = 20,
     ) -> Report:
         """Scan as `verify` does, and append what is missing."""
-        from reeflog.pipeline.audit import report as scan
-
-        window = _window(pages, since_slot, anchor_slot, anchor_tries)
-        return _complete("repair", scan.repair(self._load_settings(), window))
+        return self._scan("repair", pages, since_slot, anchor_slot, anchor_tries)
 
     def hydrate(
         self,
@@ -182,6 +175,20 @@ class Mailbox:
         _number("limit", limit)
         wants = Wants(limit=limit, accounts=accounts, owners=owners, account_data=account_data)
         return _complete("hydrate", hydrate(self._load_settings(), wants))
+
+    def _scan(
+        self, command: str, pages: int, since_slot: int | None, anchor_slot: int | None, tries: int
+    ) -> Report:
+        from reeflog.pipeline.audit.report import Window, repair, verify
+
+        window = Window(
+            pages=_number("pages", pages),
+            since_slot=_slot("since_slot", since_slot),
+            anchor_slot=_slot("anchor_slot", anchor_slot),
+            anchor_tries=_number("anchor_tries", tries),
+        )
+        scan = repair if command == "repair" else verify
+        return _complete(command, scan(self._load_settings(), window))
 
     def _load_settings(self) -> "Settings":
         from reeflog.base.settings import load_settings
@@ -286,17 +293,6 @@ def _number(what: str, value: int, least: int = 0, most: int = 2**63 - 1) -> int
 
 def _slot(what: str, slot: int | None) -> int | None:
     return None if slot is None else _number(what, slot, most=2**62)
-
-
-def _window(pages: int, since_slot: int | None, anchor_slot: int | None, tries: int) -> "Window":
-    from reeflog.pipeline.audit.report import Window
-
-    return Window(
-        pages=_number("pages", pages),
-        since_slot=_slot("since_slot", since_slot),
-        anchor_slot=_slot("anchor_slot", anchor_slot),
-        anchor_tries=_number("anchor_tries", tries),
-    )
 
 
 def _complete(command: str, typed: msgspec.Struct) -> Report:
