@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -38,10 +39,7 @@ def read_json(path: str | Path, what: str, max_bytes: int = CONFIG_MAX_BYTES) ->
             table[key] = value
         return table
 
-    def parse(text: str) -> Any:
-        return json.loads(text, object_pairs_hook=without_repeats)
-
-    return _read(path, what, max_bytes, parse)
+    return _read(path, what, max_bytes, partial(json.loads, object_pairs_hook=without_repeats))
 
 
 def read_toml(path: str | Path, what: str) -> Any:

@@ -3,16 +3,15 @@
 import fcntl
 import os
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Self
 
 from reeflog.base.errors import Refused, StorageError
 
 _RETRY_S = 0.02
 
 
-class Lock:
+class Lock(AbstractContextManager["Lock"]):
     def __init__(self, db_path: str, name: str) -> None:
         # Resolved, so that every path to one journal meets the same lock.
         self._path = Path(f"{Path(db_path).resolve()}.{name}.lock")
@@ -49,9 +48,6 @@ class Lock:
         if self._fd is not None:
             os.close(self._fd)
             self._fd = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.release()

@@ -3,9 +3,8 @@
 import os
 import time
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from itertools import count
-from typing import Self
 
 from reeflog.base import urls
 from reeflog.base.clock import Clock
@@ -39,7 +38,7 @@ Answer = Ack | Nack | Permit | Configured
 _serials = count(1)
 
 
-class JournalClient:
+class JournalClient(AbstractContextManager["JournalClient"]):
     """One thread's way to the one writer. It follows a daemon that stops or restarts meanwhile.
 
     A commit whose answer is lost is sent again, so every result must bear being applied twice.
@@ -99,9 +98,6 @@ class JournalClient:
         if self._sockets and self._daemon.is_held():
             self._sockets.send(JOURNAL, Goodbye(self._sockets.name))
         self._resources.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -7,9 +7,8 @@ import socket
 import stat
 import threading
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Self
 
 import msgspec
 import zmq
@@ -42,7 +41,7 @@ def inbox_prefix(db_path: str) -> str:
     return f"{DIRECTORY}/{digest[:16]}."
 
 
-class Sockets:
+class Sockets(AbstractContextManager["Sockets"]):
     """One thread receives; any may send. A second bind would steal the name, so lock first."""
 
     def __init__(self, db_path: str, name: str) -> None:
@@ -119,9 +118,6 @@ class Sockets:
     def close(self) -> None:
         Path(f"{self._prefix}{self.name}").unlink(missing_ok=True)
         self._context.destroy(linger=LINGER_MS)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -3,6 +3,7 @@
 import random
 import threading
 import time
+from itertools import islice
 from typing import Protocol, Self
 
 from reeflog.simnet import keys
@@ -54,7 +55,7 @@ class Ticker:
         chain, luck = self.chain, self._random.random
         with chain.lock:
             count, self._due = divmod(self._due + self.per_slot, 1)
-            txs = self._take(int(count))
+            txs = list(islice(iter(self.traffic.next, None), int(count)))
             if luck() < self.fork_rate:
                 chain.fork()
             for tx in txs:
@@ -64,12 +65,6 @@ class Ticker:
                 model = txs[-1]
                 chain.phantom(Tx(keys.signature(f"phantom {model.signature}"), model.content))
             self.exhausted |= len(txs) < count
-
-    def _take(self, count: int) -> list[Tx]:
-        txs: list[Tx] = []
-        while len(txs) < count and (tx := self.traffic.next()):
-            txs.append(tx)
-        return txs
 
     def _run(self) -> None:
         next_at = time.monotonic() + self.slot_s

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from reeflog.base.clock import Cadence
@@ -21,7 +22,6 @@ from reeflog.messages.hydrate import (
     pool,
 )
 from reeflog.messages.wire import Outcome, Role
-from reeflog.pipeline.hydrate.delay import Delay
 from reeflog.pipeline.hydrate.envelopes import Envelopes
 from reeflog.runtime.budget import ALL_METHODS
 from reeflog.runtime.endpoints import EndpointState
@@ -142,7 +142,7 @@ class HydratePlanner(Planner):
 class LiveEnvelopePlanner(HydratePlanner):
     def __init__(self, context: Context, claimed: set[str], envelopes: Envelopes) -> None:
         super().__init__(context, claimed, envelopes.live, background=False)
-        self._delay: Delay = envelopes.delay
+        self._delay = envelopes.delay
 
     def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
         super().closed(planned, outcome)
@@ -213,9 +213,6 @@ def planners(context: Context) -> list[Planner]:
     def first_recent_slot() -> int:
         return (context.endpoints.tip() or 0) - RECENT_SLOTS
 
-    def payloads(now_ms: int, limit: int) -> list[Wanted]:
-        return debts.payloads(db, now_ms, limit)
-
     def first_live_slot() -> int:
         """What a working socket drops must not queue behind the backlog of the last outage."""
         recent = Span(first_recent_slot(), LAST_SLOT)
@@ -237,7 +234,7 @@ def planners(context: Context) -> list[Planner]:
     is_shared = settings.wants_envelopes or settings.webhook_config or addresses.counts(db).wallets
     per_call = settings.accounts_batch
     wanted: list[tuple[Planner, object]] = [
-        (fetching(payloads), settings.payload_limit or settings.wants_envelopes),
+        (fetching(partial(debts.payloads, db)), settings.payload_limit or settings.wants_envelopes),
         (fetching(dropped), True),
         (LiveEnvelopePlanner(context, claimed, envelopes), True),
         (fetching(recently_missed, background=bool(is_shared)), True),
