@@ -6,16 +6,9 @@ import based58
 NULL_SIGNATURE = "1" * 64
 # Each reserved key is its name, padded with ones.
 _RESERVED_PREFIXES = (
-    *(
-        "1" * 32,
-        "AddressLookupTab1e1",
-        "BPFLoader",
-        "ComputeBudget1",
-        "Config1",
-        "Ed25519SigVerify1",
-    ),
-    *("Feature1", "KeccakSecp256k1", "LoaderV41", "NativeLoader1", "Secp256r1SigVerify1", "Stake"),
-    *("Sysvar", "Vote1", "ZkE1Gama1Proof1", "ZkTokenProof1"),
+    *("1" * 32, "AddressLookupTab1e1", "BPFLoader", "ComputeBudget1", "Config1"),
+    *("Ed25519SigVerify1", "Feature1", "KeccakSecp256k1", "LoaderV41", "NativeLoader1"),
+    *("Secp256r1SigVerify1", "Stake", "Sysvar", "Vote1", "ZkE1Gama1Proof1", "ZkTokenProof1"),
 )
 
 

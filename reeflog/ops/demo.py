@@ -77,7 +77,9 @@ def run(say: Callable[[str], None], show: Callable[[dict[str, Any]], None], audi
             say(f"SIGKILL to the {role}")
             next(child for child in launcher.children if child.role is role).signal(signal.SIGKILL)
         stage.play(ACT_SLOTS)
-        _fork_out_a_few(chain, ticker, stage, say)
+        ticker.per_slot = 0
+        stage.play(FINALITY_LAG_SLOTS - 2)  # Only the last few are then still open to a fork.
+        say(f"a fork abandons {len(chain.fork(reland=0))} confirmed transactions")
         last_slot = chain.slot + FINALITY_LAG_SLOTS
         say("the traffic has stopped; waiting for finality and for the proof")
         if audit:
@@ -121,14 +123,6 @@ class _Stage:
     def standing(self) -> list[Event]:
         events = (event for batch in Mailbox(self._reader.db.path).events() for event in batch)
         return [(each.signature, each.slot) for each in events if each.seal != "reverted"]
-
-
-def _fork_out_a_few(
-    chain: Chain, ticker: Ticker, stage: _Stage, say: Callable[[str], None]
-) -> None:
-    ticker.per_slot = 0
-    stage.play(FINALITY_LAG_SLOTS - 2)
-    say(f"a fork abandons {len(chain.fork(reland=0))} confirmed transactions")
 
 
 @contextmanager

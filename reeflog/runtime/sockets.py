@@ -48,10 +48,11 @@ class Sockets(AbstractContextManager["Sockets"]):
         self.name = name
         self._db_path = db_path
         self._prefix = inbox_prefix(db_path)
+        self._path = Path(f"{self._prefix}{name}")
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._inbox = self._context.socket(zmq.PULL)
         self._inbox.rcvhwm = QUEUE_MESSAGES_MAX
-        self._inbox.bind(f"ipc://{self._prefix}{name}")
+        self._inbox.bind(f"ipc://{self._path}")
         self._outboxes: dict[str, zmq.Socket[bytes]] = {}
         self._used_at: dict[str, float] = {}
         self._sending = threading.Lock()
@@ -116,7 +117,7 @@ class Sockets(AbstractContextManager["Sockets"]):
                     path.unlink()
 
     def close(self) -> None:
-        Path(f"{self._prefix}{self.name}").unlink(missing_ok=True)
+        self._path.unlink(missing_ok=True)
         self._context.destroy(linger=LINGER_MS)
 
     def __exit__(self, *_: object) -> None:
@@ -124,11 +125,11 @@ class Sockets(AbstractContextManager["Sockets"]):
 
     def _bind_if_removed(self) -> None:
         """Cleaners of /tmp remove old files. Peers that are connected stay so; no other could."""
-        if not Path(f"{self._prefix}{self.name}").exists():
+        if not self._path.exists():
             # The folder may be going away this instant; the next look tries again.
             with suppress(FileNotFoundError, zmq.ZMQError):
                 inbox_prefix(self._db_path)
-                self._inbox.bind(f"ipc://{self._prefix}{self.name}")
+                self._inbox.bind(f"ipc://{self._path}")
                 emit("socket.rebound", process=self.name)
 
     def _note_unreadable(self, error: msgspec.DecodeError) -> None:

@@ -14,7 +14,7 @@ from websockets.frames import CloseCode
 
 from reeflog.base.keys import is_signature
 from reeflog.solana.failures import StreamError
-from reeflog.solana.replies import Context
+from reeflog.solana.replies import Context, Error
 from reeflog.solana.transaction import Slot, check_err
 
 FRAME_MAX_BYTES = 8 * 2**20
@@ -64,16 +64,11 @@ class _Params(msgspec.Struct, gc=False):
     result: _Result
 
 
-class _Refusal(msgspec.Struct):
-    code: int = 0
-    message: str = ""
-
-
 class _Frame(msgspec.Struct, gc=False):
     params: _Params | None = None
     id: int | None = None
     result: bool | int | str | None = None
-    error: _Refusal | None = None
+    error: Error | None = None
 
 
 _decode = msgspec.json.Decoder(_Frame).decode

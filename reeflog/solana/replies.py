@@ -15,6 +15,11 @@ class _Reply(msgspec.Struct, frozen=True, rename="camel"):
     pass
 
 
+class Error(_Reply, frozen=True):
+    code: int = 0
+    message: str = ""
+
+
 class Context(_Reply, frozen=True):
     slot: Slot
 

@@ -30,19 +30,14 @@ _WHOLE = {"encoding": "json", "maxSupportedTransactionVersion": TRANSACTION_VERS
 _FINALIZED = {"commitment": "finalized"}
 
 
-class _Error(msgspec.Struct):
-    code: int = 0
-    message: str = ""
-
-
 class _Answer(msgspec.Struct):
     id: int | str | None = None
     result: msgspec.Raw = msgspec.Raw()  # Absent is not null: it fails to decode.
-    error: _Error | str | None = None  # A gateway may give a bare sentence.
+    error: replies.Error | str | None = None  # A gateway may give a bare sentence.
 
     @property
-    def refusal(self) -> _Error | None:
-        return _Error(message=self.error) if isinstance(self.error, str) else self.error
+    def refusal(self) -> replies.Error | None:
+        return replies.Error(message=self.error) if isinstance(self.error, str) else self.error
 
 
 _decode_answers = msgspec.json.Decoder(_Answer | list[_Answer]).decode
@@ -157,7 +152,7 @@ class Rpc:
         if isinstance(answers, _Answer):
             if len(calls) == 1:
                 return [self._result(method, answers, shape, reply)]
-            refusal = answers.refusal or _Error(message="one answer")
+            refusal = answers.refusal or replies.Error(message="one answer")
             limited = classify(refusal.code, refusal.message) is Reason.RATE_LIMITED
             reason = Reason.RATE_LIMITED if limited else Reason.BAD_REPLY
             raise self.error(method, reason, f"to a batch: {refusal.message}", reply.retry_after_s)
