@@ -1,12 +1,12 @@
 """`sink`."""
 
-import importlib.util
 import re
 
 import click
 
 from reeflog.base import urls
 from reeflog.base.errors import Refused
+from reeflog.base.settings import require_extra
 from reeflog.base.signals import Signals
 from reeflog.base.text import quote
 from reeflog.cli.flags import LINE_END, db_option
@@ -67,10 +67,7 @@ def sink(
             return
         if to is None:
             raise Refused("sink: no database was given; give --to URL, or set REEFLOG_SINK_URL")
-        if importlib.util.find_spec("psycopg") is None:
-            raise Refused(
-                "sink needs an extra that is not installed; run: pip install 'reeflog[postgres]'"
-            )
+        require_extra("sink", "postgres", "psycopg")
         from reeflog.delivery.postgres.sink import Sink
         from reeflog.delivery.postgres.store import conninfo_of
 
