@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -106,8 +107,7 @@ class LogReader:
         found: list[Entry] = []
         for file, size in [(newest, end), *((file, _size(file)) for file in reversed(older))]:
             entries = filter(wanted, map(parse, filter(None, _backwards(file, size))))
-            while len(found) < count and (entry := next(entries, None)):
-                found.append(entry)
+            found += islice(entries, count - len(found))
         for file in older:
             file.close()
         newest.seek(end)

@@ -157,9 +157,8 @@ def forget(db: Database, targets: list[Target], name: str) -> Conclusion:
     lost = known[_require_known(name, list(known))]
     with JournalClient(db.path) as client:
         client.commit(Forget(name))
-    return ForgetReport(
-        name, lost.pending_events, lost.pending_retractions, lost.dead_letters
-    ), None
+    report = ForgetReport(name, lost.pending_events, lost.pending_retractions, lost.dead_letters)
+    return report, None
 
 
 def _for_each(
