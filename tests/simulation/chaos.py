@@ -72,7 +72,8 @@ class Storm:
         self.nodes = list(world.nodes.values())
         self.per_turn = luck.choice([0.2, 1, 2])
         self.mentions = luck.choice([[(PROGRAM,)], [(PROGRAM,), (SECOND,), (PROGRAM, SECOND)]])
-        self.customers = Customers(world, luck) if luck.random() < 0.4 else None
+        share = 0.6 if world.settings.audit == "blocks" else 0.15  # Listing them is slow.
+        self.customers = Customers(world, luck) if luck.random() < share else None
         self.made = []
         self.undone_seq = None
         self.foreign_until = {}

@@ -3,7 +3,7 @@
 from reeflog.messages.commands import Watch
 from reeflog.simnet import Bank, address
 
-WALLETS = [address(f"customer {number}") for number in range(3)]
+WALLETS = [address(f"customer {number}") for number in range(2)]
 
 
 class Customers:
