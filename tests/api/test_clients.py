@@ -13,6 +13,7 @@ from reeflog.simnet import Bank, Faults, Traffic, address
 from tests.api.support import WRITE, require_npm_packages, serving, start_with_api
 from tests.api.test_feeds import stir
 from tests.support.journals import EXAMPLES, whole
+from tests.support.recorded import RAYDIUM
 from tests.support.stack import command_line
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(300)]
@@ -69,7 +70,7 @@ def test_each_library_gets_every_event_through_drops_and_a_killed_server(make_st
     stack.land(40)
     stack.kill("api")
     stack.land(70)
-    stack.land(10, failed=True)
+    stack.land(10, err={"InstructionError": [0, {"Custom": 6001}]})
     stack.settle()
     stack.until(lambda: all_have(160))
 

@@ -111,9 +111,9 @@ def test_a_stream_that_nobody_reads_is_not_read_for(api, shelf, reads):
     logs = ["Program log: " + "x" * 9000]
     shelf.hear(*(notified(f"s{n}", 101, logs) for n in range(4000)))
     with api.stream("/v1/events", limit=50) as messages:
-        for _ in range(10):  # Each takes the server through its loop many times.
-            api.get("/v1/status")
-        assert len(reads) < 40
+        assert len(paged(api, "/v1/changes", limit=50)) == 4000
+        # What it has read is in the kernel's buffers.
+        assert reads.count("events") < reads.count("changes") / 2
         assert next(messages)["data"]["seq"] == 1
 
 
