@@ -132,13 +132,18 @@ class World:
     # Time
 
     def turn(self):
-        self.clock.seconds += self.turn_s
+        ends_at = self.clock.seconds + self.turn_s
+        frees_at = self.engine and self.engine.context.endpoints.budget_frees_at
+        if frees_at and frees_at < ends_at:  # The real loop wakes then, between two cadences.
+            self.clock.seconds = frees_at
+            self._step([])
+        self.clock.seconds = ends_at
         self.chain.advance(self.slots_per_turn)
         for exchange in range(EXCHANGES_PER_TURN):
             for process in self.processes.values():
                 process.turn()
             messages = self.network.receive(JOURNAL)
-            if self.engine is None or (exchange and not messages):
+            if self.engine is None or (exchange and not messages and not self.engine.staged):
                 break
             self._step(messages)
 
