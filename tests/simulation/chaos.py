@@ -122,7 +122,7 @@ class Storm:
             self.made.append(self.chain.submit(self._make()))
         if self.customers:
             self.customers.turn()
-        if luck.random() < 0.6:
+        if luck.random() < 0.6 and self.troubles:
             luck.choice(self.troubles)()
 
     def end(self):
@@ -140,6 +140,11 @@ class Storm:
             if world.engine is None:
                 world.start_journal()
             world.run(world.network.weather.delay_max_s + 1)
+        # A turn has room for one task under a learned rate limit, so a restart forgets it.
+        nodes = world.engine.context.endpoints.nodes
+        if any(node.budget.limits(world.clock.now()) for node in nodes):
+            world.kill_journal()
+            world.start_journal()
         if self.undone_seq:
             world.until(lambda: any(row["seq"] == self.undone_seq for row in world.rows("reorgs")))
 

@@ -89,7 +89,8 @@ class Referee:
     def _promises(self, since_slot=0):
         chain = self._world.chain
         for address, origin, wallet_origin in self._world.db.rows(
-            """SELECT address, origin_slot, iif(wallet, coalesce(wallet_slot, origin_slot), NULL)
+            """SELECT address, origin_slot,
+                   iif(wallet AND mints IS NULL, coalesce(wallet_slot, origin_slot), NULL)
                FROM addresses"""
         ):
             for tx in chain.truth(address, since_slot=max(origin, since_slot)):
@@ -148,5 +149,8 @@ class Referee:
         late = {row["slot"] for row in settled if row["late"] and row["signature"] in promised}
         assert late <= self.overlooked or self.rolled_back, f"late for no reason: {late}"
         find = self._world.chain.find
-        places = [find(row["signature"]).place for row in settled if not row["late"]]
+        on_time = [row["signature"] for row in settled if not row["late"]]
+        if self.rolled_back:  # Blocks that are read again show what is older than its address.
+            on_time = [signature for signature in on_time if signature in promised]
+        places = [find(signature).place for signature in on_time]
         assert places == sorted(places), "the settled channel is out of chain order"

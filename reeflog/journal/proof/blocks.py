@@ -5,6 +5,7 @@ a suspect.
 """
 
 import json
+from collections.abc import Iterable
 
 from reeflog.journal import addresses
 from reeflog.journal.addresses import STREAMED_AFTER_SLOTS
@@ -49,6 +50,12 @@ def unproven(db: Database, within: Span) -> list[Span]:
     if floor is None:
         return []
     return coverage.owed(db, ALL, Span(max(within.first, floor), within.last))
+
+
+def is_promised(db: Database, named: Iterable[str], slot: int) -> bool:
+    """Whether one of these addresses is watched from this slot or an earlier one."""
+    floors = (coverage.floor(db, address) for address in named)
+    return any(floor is not None and floor <= slot for floor in floors)
 
 
 def is_linked(db: Database, scanned: Scanned) -> bool:
@@ -106,13 +113,15 @@ def _joins_the_chain(change: Change, scanned: Scanned) -> bool:
         return is_linked(db, scanned)
     wrong = [(link.slot, link.blockhash) for link in _known(db, scanned) - set(scanned.chain)]
     db.executemany("DELETE FROM checkpoints WHERE slot = ? AND blockhash = ?", wrong)
+    # A checkpoint may rest on one wrong reply. A block that a scan has counted does not.
     broken = [link.slot for link in _known(db, scanned) - set(scanned.chain)]
+    broken += [slot for slot, _ in wrong if coverage.proven(db, ALL, Span(slot, slot))]
     if not broken:
         return True
     first = min(broken)
     if first < scanned.first_slot:  # The blocks below were of a fork, for an unknown way down.
         first = db.value("SELECT max(slot) + 1 FROM checkpoints WHERE slot < ?", first) or 0
-    change.announce("chain.diverged", from_slot=first, checkpoints=len(wrong) - len(broken))
+    change.announce("chain.diverged", from_slot=first, checkpoints=len(wrong))
     checkpoints.void_from(change, first)
     return False
 
@@ -204,7 +213,7 @@ def _try_the_absent(change: Change, span: Span, scanned: Scanned) -> set[int]:
             continue
         slot = Span(held.slot, held.slot)
         suspects.doubt(db, held.seq)
-        if unproven(db, slot) and _was_sought(db, held):
+        if unproven(db, slot) and is_promised(db, json.loads(held.addresses), held.slot):
             if coverage.discredited(db, ALL, slot):
                 disputed.add(held.slot)
             else:  # Should the event stand, it is the block that is wrong.
@@ -219,12 +228,6 @@ def _held(db: Database, span: Span) -> list[Held]:
         *span,
     )
     return list(map(Held._make, rows))
-
-
-def _was_sought(db: Database, held: Held) -> bool:
-    """Whether every scan of its slot looks for one of its addresses."""
-    floors = (coverage.floor(db, address) for address in json.loads(held.addresses))
-    return any(floor is not None and floor <= held.slot for floor in floors)
 
 
 def _pay_again(db: Database, span: Span) -> None:
