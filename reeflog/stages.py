@@ -17,9 +17,9 @@ from reeflog.runtime.planner import Context, Planner
 STAGES = (
     probe,
     audit,
-    blocks,
     wallets,
     reorg,
+    blocks,
     seal,
     hydrate,
     history,

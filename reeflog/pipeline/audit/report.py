@@ -13,6 +13,7 @@ from reeflog.base.settings import Settings
 from reeflog.journal import addresses, status
 from reeflog.journal.events import recent
 from reeflog.journal.proof import coverage
+from reeflog.journal.proof.blocks import is_promised
 from reeflog.journal.proof.checkpoints import JOURNAL_AHEAD_MAX_SLOTS
 from reeflog.journal.proof.coverage import ALL, Span
 from reeflog.messages.audit import TIP_MARGIN_SLOTS, Entry, Listed, Walk
@@ -247,11 +248,12 @@ class _Scan:
 
     def _compare(self, result: Result) -> None:
         if isinstance(result, Scanned):
-            only = self._once.context.settings.program
+            only, since = self._once.context.settings.program, self._window.since_slot
             entries = [
                 Entry(record.signature, record.slot, record.err, record.tx_index)
                 for record in result.records
                 if only is None or only in record.addresses
+                if since is not None or is_promised(self._once.db, record.addresses, record.slot)
             ]
             result = Listed(ALL, result.first_slot, result.last_slot, entries, result.endpoint, 0)
         if isinstance(result, Listed):
