@@ -126,13 +126,14 @@ async def pager(
         str | None,
         HeaderParameter(
             name="Last-Event-ID",
-            **limited(pattern=f"^{PATTERN}$"),
             description="With which a stream resumes. It takes the place of `after`.",
         ),
     ] = None,
 ) -> Pager:
     streams = EVENT_STREAM in request.headers.get("accept", "").lower()
-    return Pager(journal, views, last_event_id or after, consumer, limit, wait, streams)
+    if last_event_id:
+        after = str(pages.parse(last_event_id))
+    return Pager(journal, views, after, consumer, limit, wait, streams)
 
 
 Paging = NamedDependency[SkipValidation[Pager]]

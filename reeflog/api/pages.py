@@ -122,7 +122,7 @@ def last(reader: Reader, feed: FeedName) -> FeedCursor:
 
 def parse(text: str) -> FeedCursor:
     if (cursor := FeedCursor.parse(text)) is None:
-        raise ApiError("invalid", f"{quote(text)} is not a cursor; give a page's `next`")
+        raise ApiError("refused", f"{quote(text)} is not a cursor; give a page's `next`")
     return cursor
 
 

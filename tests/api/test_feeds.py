@@ -128,6 +128,7 @@ def test_a_cursor_of_elsewhere_is_refused(quiet):
         assert quiet.refusal("GET", "/v1/events", after=cursor)["cause"] == cause
         stream = {"Accept": "text/event-stream", "Last-Event-ID": cursor}
         assert quiet.refusal("GET", "/v1/events", headers=stream)["cause"] == cause
+    assert quiet.refusal("GET", "/v1/events", headers={"Last-Event-ID": "now"})["status"] == 422
 
 
 def test_pruning_waits_for_a_consumer_and_a_pruned_cursor_is_refused(api, shelf):
