@@ -32,6 +32,7 @@ MEASURES = (
     "wallets",
     "grpc",
     "webhooks",
+    "api",
     "sink",
 )
 HEADINGS = ("Measure", "Figure", "Beside", "Baseline", "Ratio", "Target", "Result")
