@@ -45,7 +45,7 @@ from reeflog.messages.balances import (
     NoteBalance,
     ReadBreaks,
 )
-from reeflog.messages.base import RetryNow
+from reeflog.messages.base import ProofResult, RetryNow
 from reeflog.messages.blocks import Scanned
 from reeflog.messages.signatures import IndexSignatures
 
@@ -106,21 +106,6 @@ APPLY: dict[type, Callable[[Change, Any], None]] = {
     webhooks.Replayed: receipts.replayed,
 }
 
-# Only these can let the watermark advance or a gap close, so the hot paths skip looking.
-MOVES_PROOF = (
-    probe.Probed,
-    commands.Unwatch,
-    wallets.AccountsKnown,
-    audit.Listed,
-    audit.Ordered,
-    Scanned,
-    hydrate.Fetched,
-    seal.Checked,
-    reorg.Stands,
-    reorg.Falls,
-    reorg.Judged,
-)
-
 
 class Writer:
     """The caller holds the writer lock for as long as this is open."""
@@ -148,7 +133,7 @@ class Writer:
                 upkeep.tally.update(change.tally)
             more = self.has_more_to_settle
             results = [each for group in groups for each in group]
-            if (more and not results) or any(isinstance(each, MOVES_PROOF) for each in results):
+            if (more and not results) or any(isinstance(each, ProofResult) for each in results):
                 more = settling.advance(upkeep)
                 gaps.close_proven(upkeep)
             for name, amount in (+upkeep.tally).items():

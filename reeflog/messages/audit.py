@@ -1,6 +1,6 @@
 """The audit's tasks and results."""
 
-from reeflog.messages.base import BaseTask, Cost, Record, Tagged
+from reeflog.messages.base import BaseResult, BaseTask, Cost, ProofResult, Record
 
 # A node writes its index a moment after it finalizes a slot, so proofs stay this far behind.
 TIP_MARGIN_SLOTS = 4
@@ -69,7 +69,7 @@ class Survey(BaseTask, frozen=True):
         return {"slots": f"{self.first_slot}-{self.last_slot}"}
 
 
-class Surveyed(Tagged, frozen=True):
+class Surveyed(BaseResult, frozen=True):
     first_slot: int
     last_slot: int
     lack: str | None = None  # Why the endpoint cannot prove these slots. None: it has them all.
@@ -89,7 +89,7 @@ class Order(BaseTask, frozen=True):
         return {"slot": self.slot}
 
 
-class Listed(Tagged, frozen=True):
+class Listed(ProofResult, frozen=True):
     """Everything that an endpoint's index has for an address in these slots, in chain order."""
 
     address: str
@@ -104,14 +104,14 @@ class Listed(Tagged, frozen=True):
     newest: str | None = None  # The head of the index, if it was read; "" if that is empty.
 
 
-class ListingChunk(Tagged, frozen=True):
+class ListingChunk(BaseResult, frozen=True):
     """Part of a listing. It seals the events that it names, and proves nothing."""
 
     address: str
     ranked: list[tuple[int, Entry]]  # Each with its place among the entries of its slot.
 
 
-class Unreachable(Tagged, frozen=True):
+class Unreachable(BaseResult, frozen=True):
     """No endpoint keeps these slots."""
 
     address: str
@@ -120,7 +120,7 @@ class Unreachable(Tagged, frozen=True):
     detail: str
 
 
-class Ordered(Tagged, frozen=True):
+class Ordered(ProofResult, frozen=True):
     """A finalized block's signatures, in order."""
 
     slot: int

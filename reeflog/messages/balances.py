@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from reeflog.messages.base import BaseTask, Cost, Tagged
+from reeflog.messages.base import BaseResult, BaseTask, Cost
 
 
 class Holding(NamedTuple):
@@ -22,7 +22,7 @@ class AccountState(NamedTuple):
     amount: int = 0
 
 
-class FollowBalances(Tagged, frozen=True):
+class FollowBalances(BaseResult, frozen=True):
     """Take one small step along the settled channel, and judge the breaks if it is the last."""
 
 
@@ -42,7 +42,7 @@ class ListAccount(BaseTask, frozen=True):
         return {"address": self.account, "slots": f"{self.first_slot}-{self.last_slot}"}
 
 
-class AccountListed(Tagged, frozen=True):
+class AccountListed(BaseResult, frozen=True):
     slots: dict[str, int]  # By signature.
     is_whole: bool
 
@@ -59,12 +59,12 @@ class ReadAccounts(BaseTask, frozen=True):
         return {"getMultipleAccounts": 1, "getBlock": 1}
 
 
-class AccountsRead(Tagged, frozen=True):
+class AccountsRead(BaseResult, frozen=True):
     slot: int
     states: dict[str, AccountState]
 
 
-class Narrowed(Tagged, frozen=True):
+class Narrowed(BaseResult, frozen=True):
     """In a long break, the slots where the account's listing has what the journal lacks."""
 
     holding: Holding
@@ -73,7 +73,7 @@ class Narrowed(Tagged, frozen=True):
     slots: list[int]
 
 
-class NoteBalance(Tagged, frozen=True):
+class NoteBalance(BaseResult, frozen=True):
     """Put a node's reading into the chain, so that a difference from it becomes a break."""
 
     holding: Holding
@@ -81,26 +81,14 @@ class NoteBalance(Tagged, frozen=True):
     amount: str
 
 
-class ReadBreaks(Tagged, frozen=True):
+class ReadBreaks(BaseResult, frozen=True):
     """Read every block of a holding's open breaks that are no longer than this."""
 
     holding: Holding
     slots_max: int
 
 
-class AcceptBreaks(Tagged, frozen=True):
+class AcceptBreaks(BaseResult, frozen=True):
     """An operator answers for a holding's open breaks."""
 
     holding: Holding
-
-
-BalanceTask = ListAccount | ReadAccounts
-BalanceResult = (
-    FollowBalances
-    | AccountListed
-    | AccountsRead
-    | Narrowed
-    | NoteBalance
-    | ReadBreaks
-    | AcceptBreaks
-)

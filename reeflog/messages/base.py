@@ -14,16 +14,20 @@ class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
 class Tagged(msgspec.Struct, frozen=True, tag=True):
     """A message, or a part of one that is told apart by its class."""
 
+
+class BaseResult(Tagged, frozen=True):
     # Results that come in thousands say so, which spares the planners their queries or their turn.
     changes_debts: ClassVar[bool] = True
     makes_work: ClassVar[bool] = True
 
 
+class ProofResult(BaseResult, frozen=True):
+    """It can let the watermark advance or a gap close. After others, the writer need not look."""
+
+
 class BaseTask(Tagged, frozen=True):
     kind: ClassVar[str]  # `task=` in the event log.
-    is_evidence: ClassVar[bool] = (
-        False  # Its result counts only if the node then shows its checkpoint.
-    )
+    is_evidence: ClassVar[bool] = False  # It counts only if the node then shows its checkpoint.
 
     def cost(self) -> Cost:
         """The calls that it expects to make. The budget is put right when it ends."""
@@ -38,5 +42,5 @@ class BaseTask(Tagged, frozen=True):
         return {}
 
 
-class RetryNow(Tagged, frozen=True):
+class RetryNow(BaseResult, frozen=True):
     """Make all work that was put off due at once."""

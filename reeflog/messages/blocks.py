@@ -1,6 +1,6 @@
 """The block audit's tasks and results."""
 
-from reeflog.messages.base import BaseTask, Cost, Record, Tagged
+from reeflog.messages.base import BaseTask, Cost, ProofResult, Record
 from reeflog.messages.ingest import TxRecord
 
 
@@ -42,7 +42,7 @@ class Tie(BaseTask, frozen=True):
         return {"slot": self.block.slot}
 
 
-class Scanned(Tagged, frozen=True):
+class Scanned(ProofResult, frozen=True):
     """Every transaction of the watched addresses in these slots, in chain order."""
 
     first_slot: int

@@ -4,12 +4,12 @@ from typing import Literal
 
 from msgspec import field
 
-from reeflog.messages.base import Tagged
+from reeflog.messages.base import BaseResult, ProofResult
 
 Audit = Literal["index", "blocks"]
 
 
-class Watch(Tagged, frozen=True):
+class Watch(BaseResult, frozen=True):
     """For an address that is watched already, this only widens what is watched, or relabels it."""
 
     addresses: list[str]
@@ -19,24 +19,24 @@ class Watch(Tagged, frozen=True):
     since_slot: int | None = None
 
 
-class Unwatch(Tagged, frozen=True):
+class Unwatch(ProofResult, frozen=True):
     addresses: list[str]
 
 
-class UseAudit(Tagged, frozen=True):
+class UseAudit(BaseResult, frozen=True):
     """Sent at each start."""
 
     audit: Audit
 
 
-class Prune(Tagged, frozen=True):
+class Prune(BaseResult, frozen=True):
     """Take one small step towards a retention limit."""
 
     before_ms: int | None
     max_bytes: int | None
 
 
-class Bookmark(Tagged, frozen=True):
+class Bookmark(BaseResult, frozen=True):
     """A reader's durable position, which pruning will not pass. None forgets it."""
 
     name: str
@@ -44,7 +44,7 @@ class Bookmark(Tagged, frozen=True):
     value: int | None
 
 
-class Note(Tagged, frozen=True):
+class Note(BaseResult, frozen=True):
     """Set one of the journal's facts."""
 
     name: str

@@ -1,6 +1,6 @@
 """The history stage's tasks and results."""
 
-from reeflog.messages.base import BaseTask, Cost, Record, Tagged
+from reeflog.messages.base import BaseResult, BaseTask, Cost, Record
 
 
 class TimedBlock(Record, frozen=True):
@@ -30,7 +30,7 @@ class FindDate(BaseTask, frozen=True):
         return {"time": self.time}
 
 
-class Dated(Tagged, frozen=True):
+class Dated(BaseResult, frozen=True):
     """The blocks on either side of a time. Any between them have no time, or could not be had."""
 
     time: int
@@ -55,12 +55,12 @@ class ReadTime(BaseTask, frozen=True):
         return {"slot": self.slot}
 
 
-class TimeRead(Tagged, frozen=True):
+class TimeRead(BaseResult, frozen=True):
     slot: int
     block: TimedBlock | None
 
 
-class AskHistory(Tagged, frozen=True):
+class AskHistory(BaseResult, frozen=True):
     """Owe these slots of watched addresses, as far as they are below their origins."""
 
     addresses: list[str]
@@ -68,25 +68,21 @@ class AskHistory(Tagged, frozen=True):
     last_slot: int | None = None  # Only a plain address's history can end before its origin.
 
 
-class AskHistorySince(Tagged, frozen=True):
+class AskHistorySince(BaseResult, frozen=True):
     """The same, from a time whose slot is yet to be found."""
 
     addresses: list[str]
     time: int
 
 
-class PutOff(Tagged, frozen=True):
+class PutOff(BaseResult, frozen=True):
     """A history gives its place to another, and is tried again later."""
 
     subject: str
     lack: str | None  # None if it only waits for something that is on its way.
 
 
-class ReviewHistory(Tagged, frozen=True):
+class ReviewHistory(BaseResult, frozen=True):
     """A history is all listed. Take the next step in reading a wallet's own transactions."""
 
     subject: str
-
-
-Task = FindDate | ReadTime
-Result = Dated | TimeRead | AskHistory | AskHistorySince | PutOff | ReviewHistory

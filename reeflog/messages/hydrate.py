@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import islice, takewhile
 from typing import Literal
 
-from reeflog.messages.base import BaseTask, Cost, Record, Tagged
+from reeflog.messages.base import BaseResult, BaseTask, Cost, ProofResult, Record
 from reeflog.messages.ingest import TxRecord
 
 ACCOUNTS_PER_CALL = 100
@@ -90,19 +90,19 @@ class Miss(Record, frozen=True):
     reason: str
 
 
-class Fetched(Tagged, frozen=True):
+class Fetched(ProofResult, frozen=True):
     records: list[TxRecord]
     misses: list[Miss]
 
 
-class Enriched(Tagged, frozen=True):
+class Enriched(BaseResult, frozen=True):
     what: Enrichment
     packed_by_seq: dict[int, bytes]
 
 
-class RetryUnavailable(Tagged, frozen=True):
+class RetryUnavailable(BaseResult, frozen=True):
     pass
 
 
-class GiveUp(Tagged, frozen=True):
+class GiveUp(BaseResult, frozen=True):
     seq: int

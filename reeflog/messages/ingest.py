@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from reeflog.base.settings import Endpoint
-from reeflog.messages.base import Record, Tagged
+from reeflog.messages.base import BaseResult, Record, Tagged
 
 SLOTS_PER_SECOND_MAX = 10
 
@@ -43,7 +43,7 @@ class TxRecord(Record, frozen=True):
         return self.slot == slot and (no_metadata or same_err(self.err, err))
 
 
-class Notified(Tagged, frozen=True):
+class Notified(BaseResult, frozen=True):
     """What a socket said: a hint, which may be repeated, wrong or invented."""
 
     changes_debts = False
@@ -52,14 +52,14 @@ class Notified(Tagged, frozen=True):
     records: list[TxRecord]
 
 
-class StreamsDown(Tagged, frozen=True):
+class StreamsDown(BaseResult, frozen=True):
     """No socket is delivering, from this slot on."""
 
     cause: str
     first_slot: int | None  # None: from the end of the proof.
 
 
-class StreamsUp(Tagged, frozen=True):
+class StreamsUp(BaseResult, frozen=True):
     slot: int
 
 

@@ -1,6 +1,6 @@
 """The probe's task and result."""
 
-from reeflog.messages.base import BaseTask, Cost, Tagged
+from reeflog.messages.base import BaseResult, BaseTask, Cost, ProofResult, Tagged
 from reeflog.solana.replies import Checkpoint
 
 COUNTED_SLOTS_MAX = 5000  # Further back than this, a survey does the counting.
@@ -30,7 +30,7 @@ class Probe(BaseTask, frozen=True):
         )
 
 
-class Probed(Tagged, frozen=True):
+class Probed(ProofResult, frozen=True):
     finalized_slot: int  # Of the newest block that the node gives, and so has indexed.
     genesis_hash: str | None
     first_kept: int | None = None
@@ -40,7 +40,7 @@ class Probed(Tagged, frozen=True):
     block_time: int | None = None  # Of the top.
 
 
-class Mend(Tagged, frozen=True):
+class Mend(BaseResult, frozen=True):
     """Bring the journal back to the chain's tip, and owe every slot again from `first_slot`."""
 
     tip: int

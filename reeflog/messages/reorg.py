@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from reeflog.messages.base import BaseTask, Cost, Tagged
+from reeflog.messages.base import BaseResult, BaseTask, Cost, ProofResult
 from reeflog.messages.ingest import TxRecord
 from reeflog.messages.seal import Claim, Seal
 from reeflog.messages.wallets import Watchlist
@@ -41,13 +41,13 @@ class ReadBlock(BaseTask, frozen=True):
         return {"count": len(self.claims), "slot": self.claims[0].slot}
 
 
-class Denied(Tagged, frozen=True):
+class Denied(BaseResult, frozen=True):
     """Neither look-up knows the event. That is no evidence: only its slot's block can tell."""
 
     seq: int
 
 
-class Stands(Tagged, frozen=True):
+class Stands(ProofResult, frozen=True):
     """The finalized chain holds the event as we do."""
 
     seq: int
@@ -55,7 +55,7 @@ class Stands(Tagged, frozen=True):
     owners: tuple[str, ...] = ()  # The wallets among them that are not among its keys.
 
 
-class Falls(Tagged, frozen=True):
+class Falls(ProofResult, frozen=True):
     """The finalized chain shows the contrary of the event."""
 
     seq: int
@@ -65,7 +65,7 @@ class Falls(Tagged, frozen=True):
     truth: TxRecord | None = None
 
 
-class Undecided(Tagged, frozen=True):
+class Undecided(BaseResult, frozen=True):
     seq: int
     detail: str
     pruned: bool = False
@@ -74,5 +74,5 @@ class Undecided(Tagged, frozen=True):
 Verdict = Stands | Falls | Undecided
 
 
-class Judged(Tagged, frozen=True):
+class Judged(ProofResult, frozen=True):
     verdicts: list[Verdict]

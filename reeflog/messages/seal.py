@@ -1,6 +1,6 @@
 """The sealer's task and result."""
 
-from reeflog.messages.base import BaseTask, Cost, Record, Tagged
+from reeflog.messages.base import BaseTask, Cost, ProofResult, Record
 
 STATUSES_MAX = 256
 
@@ -31,7 +31,7 @@ class Seal(BaseTask, frozen=True):
         return {"count": len(self.claims)}
 
 
-class Checked(Tagged, frozen=True):
+class Checked(ProofResult, frozen=True):
     """What one status call said of some events, each named by its seq."""
 
     finalized: list[int]  # At the slot and with the err that we hold.

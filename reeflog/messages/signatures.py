@@ -1,9 +1,9 @@
 """The signatures stage's task and results."""
 
-from reeflog.messages.base import BaseTask, Cost, Tagged
+from reeflog.messages.base import BaseResult, BaseTask, Cost
 
 
-class IndexSignatures(Tagged, frozen=True):
+class IndexSignatures(BaseResult, frozen=True):
     """Add so many more events to the index by signature, if there are so many."""
 
     changes_debts = False
@@ -20,7 +20,7 @@ class Locate(BaseTask, frozen=True):
         return {"getTransaction": 1}
 
 
-class Located(Tagged, frozen=True):
+class Located(BaseResult, frozen=True):
     endpoint: str
     slot: int | None = None  # None if the node gave nothing, which proves nothing.
     keys: tuple[str, ...] = ()

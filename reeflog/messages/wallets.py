@@ -2,7 +2,7 @@
 
 import msgspec
 
-from reeflog.messages.base import BaseTask, Cost, Record, Tagged
+from reeflog.messages.base import BaseResult, BaseTask, Cost, ProofResult, Record
 from reeflog.messages.hydrate import Hydrate
 
 
@@ -41,7 +41,7 @@ class Inspect(Hydrate, frozen=True):
     kind = "wallet"
 
 
-class LookedUp(Tagged, frozen=True):
+class LookedUp(BaseResult, frozen=True):
     """The token accounts that an address owned, as read at a finalized slot."""
 
     owner: str
@@ -49,7 +49,7 @@ class LookedUp(Tagged, frozen=True):
     accounts: list[TokenAccount]
 
 
-class AccountsKnown(Tagged, frozen=True):
+class AccountsKnown(ProofResult, frozen=True):
     """The journal has every token account that a wallet has owned, from its origin to this slot."""
 
     wallet: str

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from reeflog.base import urls
-from reeflog.messages.base import BaseTask, Cost, Record, Tagged
+from reeflog.messages.base import BaseResult, BaseTask, Cost, Record
 from reeflog.messages.filters import Filter
 
 PUSH_SLICE_S = 1.0  # No request starts after this long, so a drain waits for no backlog.
@@ -57,7 +57,7 @@ class Push(BaseTask, frozen=True):
         return {"target": self.target.id, "kind": self.what}
 
 
-class Enrol(Tagged, frozen=True):
+class Enrol(BaseResult, frozen=True):
     """Give a webhook target its cursors, unless it has them."""
 
     target: str
@@ -67,7 +67,7 @@ class Enrol(Tagged, frozen=True):
     start: Start
 
 
-class Forget(Tagged, frozen=True):
+class Forget(BaseResult, frozen=True):
     target: str
 
 
@@ -77,7 +77,7 @@ class FrozenRow(Record, frozen=True):
     body: bytes
 
 
-class Freeze(Tagged, frozen=True):
+class Freeze(BaseResult, frozen=True):
     """Fix the bytes of a target's next items, if its cursor is still at `after`."""
 
     changes_debts = False
@@ -88,7 +88,7 @@ class Freeze(Tagged, frozen=True):
     items: list[FrozenRow]
 
 
-class Delivered(Tagged, frozen=True):
+class Delivered(BaseResult, frozen=True):
     changes_debts = makes_work = False
     target: str
     kind: Kind
@@ -101,7 +101,7 @@ class Delivered(Tagged, frozen=True):
 Step = Literal["retry", "narrow", "count", "quarantine"]
 
 
-class Bounced(Tagged, frozen=True):
+class Bounced(BaseResult, frozen=True):
     target: str
     kind: Kind
     first_id: int
@@ -112,7 +112,7 @@ class Bounced(Tagged, frozen=True):
     step: Step
 
 
-class Replayed(Tagged, frozen=True):
+class Replayed(BaseResult, frozen=True):
     """A dead letter was sent again, and was delivered unless there is an error."""
 
     target: str
@@ -121,6 +121,3 @@ class Replayed(Tagged, frozen=True):
     status: int | None
     error: str | None
     sha256: str
-
-
-Delivery = Enrol | Forget | Freeze | Delivered | Bounced | Replayed

@@ -1,85 +1,33 @@
 """The messages that cross a socket, as msgpack."""
 
 from enum import StrEnum
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import TYPE_CHECKING, Union
 
 import msgspec
 
+from reeflog import messages
 from reeflog.base.crashes import Crash
 from reeflog.base.settings import Endpoint
-from reeflog.messages import (
-    audit,
-    balances,
-    blocks,
-    commands,
-    history,
-    hydrate,
-    ingest,
-    probe,
-    reorg,
-    seal,
-    wallets,
-    webhooks,
-)
-from reeflog.messages.base import Cost, RetryNow, Tagged
-from reeflog.messages.signatures import IndexSignatures, Locate, Located
+from reeflog.messages import ingest
+from reeflog.messages.base import BaseResult, BaseTask, Cost, Tagged
 from reeflog.solana.failures import Failure
 from reeflog.solana.replies import Checkpoint
 
-Task = (
-    probe.Probe
-    | audit.Walk
-    | audit.Survey
-    | audit.Order
-    | balances.BalanceTask
-    | blocks.Scan
-    | blocks.Tie
-    | history.Task
-    | hydrate.Hydrate
-    | hydrate.Enrich
-    | seal.Seal
-    | reorg.Review
-    | reorg.Examine
-    | reorg.ReadBlock
-    | wallets.LookUp
-    | wallets.Inspect
-    | Locate
-    | webhooks.Push
-)
-Result = (
-    ingest.Notified
-    | probe.Probed
-    | probe.Mend
-    | audit.Listed
-    | audit.ListingChunk
-    | audit.Unreachable
-    | audit.Surveyed
-    | audit.Ordered
-    | balances.BalanceResult
-    | blocks.Scanned
-    | history.Result
-    | hydrate.Fetched
-    | hydrate.Enriched
-    | seal.Checked
-    | reorg.Verdict
-    | reorg.Denied
-    | reorg.Judged
-    | ingest.StreamsDown
-    | ingest.StreamsUp
-    | commands.Watch
-    | commands.Unwatch
-    | commands.UseAudit
-    | wallets.LookedUp
-    | wallets.AccountsKnown
-    | hydrate.RetryUnavailable
-    | hydrate.GiveUp
-    | commands.Prune
-    | commands.Bookmark
-    | commands.Note
-    | RetryNow
-    | IndexSignatures
-    | Located
-    | webhooks.Delivery
-)
+
+def _kinds_of(base: type[Tagged]) -> list[type[Tagged]]:
+    return [kind for child in base.__subclasses__() for kind in (child, *_kinds_of(child))]
+
+
+if TYPE_CHECKING:
+    Task = BaseTask
+    Result = BaseResult
+else:  # msgspec decodes only what a union names, so these name every kind in the package.
+    for module in iter_modules(messages.__path__):
+        import_module(f"{messages.__name__}.{module.name}")
+    Task = Union[*_kinds_of(BaseTask)]
+    Result = Union[*_kinds_of(BaseResult)]
 
 
 class Role(StrEnum):
