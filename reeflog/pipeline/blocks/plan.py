@@ -218,7 +218,8 @@ class Scans:
 
     def _under_way(self) -> list[Span]:
         reading = [each.task for each in self._in_flight if isinstance(each.task, Scan)]
-        return [*map(_span, (*reading, *self._posted)), *(each.span for each in self._held)]
+        read = [*self._posted, *(each.scanned for each in self._held)]
+        return [*map(_span, reading), *map(_span, read)]
 
     def _is_busy(self, subject: Setback | Unlinked) -> bool:
         return any(each.subject is subject for each in self._in_flight)
