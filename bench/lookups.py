@@ -50,7 +50,7 @@ def measure(run: Run) -> Iterator[Figure]:
     paths = (run.directory / f"ingest-{n}.db" for n in count())
     rates = [
         [append_rate(next(paths), batches, is_indexed) for is_indexed in (True, False)]
-        for _ in range(run.size(3, 1))
+        for _ in range(run.size(5, 3))
     ]
     indexed, bare = map(median, zip(*rates, strict=True))
     name, beside = "Appends while signatures are indexed", "the same without the index"

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shlex
 import subprocess
 from contextlib import closing
 from functools import partialmethod
@@ -89,3 +90,23 @@ def test_an_exchange_follows_the_guide(stack, monkeypatch):
     exported = csv.DictReader(Path("entries.csv").read_text("utf-8-sig").splitlines())
     assert {row["id"] for row in exported if row["mint"] != spam.address} == set(deposits)
     assert not stack.log("balance.broken")
+
+
+def test_the_command_that_reconcile_names_mends_a_hidden_last_deposit(stack):
+    wallet, bank = address("customer"), Bank(stack.chain)
+    stack.run("address", "add", "--wallet", wallet)
+    stack.start()
+    stack.until(lambda: stack.status()["origin_slot"])
+    stack.chain.submit(bank.deposit(wallet, 10**9))
+    stack.faults.unlisted.add((hidden := bank.deposit(wallet, 5)).signature)
+    stack.chain.submit(hidden)
+    stack.chain.advance()
+    stack.settle()
+    stack.tick()
+    stack.until(lambda: stack.run("history", wallet, "--transfers").code == 0)
+
+    ran = stack.run("reconcile", wallet, "--rpc", stack.rpc)
+    assert (ran.code, ran.rows[0]["status"]) == (3, "differs")
+    mended = run(*shlex.split(ran.rows[0]["fix"].split("`")[1])[1:], "--rpc", stack.rpc)
+    assert (mended.code, mended.rows[0]["closing"]) == (0, str(10**9 + 5))
+    assert stack.run("show", hidden.signature).json["event"]["late"]

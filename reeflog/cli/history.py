@@ -9,7 +9,7 @@ import click
 from reeflog.base.moments import Moment
 from reeflog.cli.flags import ADDRESS, COUNT, db_option, since_option, until_option
 from reeflog.cli.output import INCOMPLETE, note
-from reeflog.cli.tail import escaped, filter_options, view_of
+from reeflog.cli.tail import escaped, filter_options, view_of, write_out
 from reeflog.delivery import lookups
 from reeflog.delivery.cursor import MemoryCursor
 from reeflog.delivery.feed import Batch, Feed
@@ -58,11 +58,10 @@ def history(
             return lookups.history(reader, wanted, view, after, room())
 
         for batch in Feed(lambda: nullcontext(reader), read, cursor, False, lambda: room() <= 0):
-            sys.stdout.buffer.write(escaped(b"".join(row.json + b"\n" for row in batch)))
+            write_out(escaped(b"".join(row.json + b"\n" for row in batch)))
             for skip in batch.skipped:
                 note(str(skip))
             count, hold = count + len(batch.rows), batch.hold
-        sys.stdout.buffer.flush()
 
         for each in periods.shortfalls(
             reader.db, Span(wanted.first_slot, wanted.last_slot), address

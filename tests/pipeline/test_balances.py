@@ -2,15 +2,18 @@
 
 from contextlib import contextmanager
 
+import msgspec
 import pytest
 
-from reeflog.journal.proof import breaks
+from reeflog.journal.proof import balances, breaks
 from reeflog.messages.commands import Prune, Unwatch, Watch
 from reeflog.ops import facts, health
 from reeflog.pipeline.balances.report import Reconciler
 from reeflog.simnet import WRAPPED_SOL, Bank, Server
 from reeflog.simnet.keys import address
+from reeflog.solana.envelope import Envelope
 from tests.support.stack import run
+from tests.support.transfers import ADDED_SINCE_1_0
 
 WALLET, OTHER = address("customer"), address("other")
 SOL = 10**9
@@ -244,8 +247,7 @@ def test_reconcile_keeps_to_a_providers_limit_on_keys(make_world):
     assert sorted(row["address"] for row in rows if row["status"] == "agrees") == sorted(wallets)
 
 
-def test_every_kind_of_movement_keeps_the_chain_whole(make_world):
-    shop = Shop(make_world())
+def trade(shop):
     bank, usd = shop.bank, shop.usd
     fee = bank.create_mint("fee", decimals=2, fee_bps=100)
     shop.open(WALLET, OTHER)
@@ -261,10 +263,42 @@ def test_every_kind_of_movement_keeps_the_chain_whole(make_world):
         lambda: bank.pay(OTHER, WALLET, 9),
     ):
         shop.land(make())
+    return shop
+
+
+def test_every_kind_of_movement_keeps_the_chain_whole(make_world):
+    shop = trade(Shop(make_world()))
     shop.assert_whole()
     rows = [row for row in shop.reconcile().rows if row["address"] in (WALLET, OTHER)]
     assert [row["status"] for row in rows] == ["agrees"] * 7
     assert all(int(row["opening"]) + int(row["changes"]) == int(row["node"]) for row in rows)
+
+
+def test_envelopes_as_the_first_release_stored_them_break_nothing(make_world, monkeypatch):
+    def as_of_old(envelope):
+        stored = msgspec.json.decode(envelope)
+        for name, keys in ADDED_SINCE_1_0.items():
+            stored[name] = [
+                {k: v for k, v in each.items() if k not in keys} for each in stored[name]
+            ]
+        return msgspec.convert(stored, Envelope)
+
+    monkeypatch.setattr(balances, "decode_envelope", as_of_old)
+    shop = trade(Shop(make_world()))
+    shop.assert_whole()
+    assert not {row["status"] for row in shop.reconcile().rows} & {"differs", "broken"}
+
+
+def test_a_watched_wrapped_account_may_be_paid_without_the_token_program(make_world):
+    shop = Shop(make_world(accounts=True))
+    account = WRAPPED_SOL.account_of(WALLET)
+    shop.pay(5 * SOL)
+    shop.open(account, wallet=False)
+    shop.land(shop.bank.wrap(WALLET, SOL))
+    shop.pay(5, to=account)
+    shop.land(shop.bank.wrap(WALLET, SOL))
+    shop.assert_whole()
+    assert [row["status"] for row in shop.reconcile(account).rows] == ["agrees", "agrees"]
 
 
 def test_a_history_that_arrives_after_newer_events_breaks_nothing(make_world):

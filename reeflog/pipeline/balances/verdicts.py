@@ -106,7 +106,7 @@ def fix_of(path: str, found: Break) -> str:
         )
     return (
         f"keep the daemon running, with an endpoint that has the blocks of slots {found.span}, and "
-        f"it finds what is missing; {_command(path, address)} shows how far it is"
+        f"it finds what is missing; if none has them, {accept}"
     )
 
 
