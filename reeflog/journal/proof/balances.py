@@ -21,7 +21,7 @@ from reeflog.solana.transfers import Watched, balances
 from reeflog.solana.transfers.chain import Ends, Link, Statement, ends_of, follows, statement_of
 from reeflog.solana.transfers.holdings import NATIVE_MINTS, SOL_DECIMALS
 
-ENVELOPES_PER_STEP = 50  # New events wait behind a commit, so it is kept to a few milliseconds.
+ENVELOPES_PER_STEP = 20  # New events wait behind a commit, so it is kept to a few milliseconds.
 EVENTS_PER_STEP = 2000
 
 _Touched = set[tuple[int, int]]  # Holdings and slots.
