@@ -88,8 +88,8 @@ def waiting(run: Run) -> Figure:
 
 
 def idling(run: Run) -> Iterator[Figure]:
-    """The consumers wait for retractions, of which there are none."""
-    count, seconds, path = run.size(30_000, 10_000), run.size(16, 4), run.directory / "idle.db"
+    """The consumers wait for retractions, and none come. A full run spans a heartbeat."""
+    count, seconds, path = run.size(30_000, 10_000), run.size(31, 4), run.directory / "idle.db"
     with (
         simulated(run, Firehose) as node,
         running(path, node.endpoint(), stall_seconds=3600) as daemon,

@@ -20,7 +20,7 @@ from reeflog.delivery.rows import Event, Retraction
 from reeflog.journal.reader import PAGE_ROWS_MAX, Reader
 
 WAIT_MAX_S = 60
-HEARTBEAT_S = 15
+HEARTBEAT_S = 30  # Half of the silence that proxies commonly allow.
 STREAM_ROWS_MAX = 200  # What a stalled stream keeps in memory.
 JSON, EVENT_STREAM = "application/json", "text/event-stream"
 

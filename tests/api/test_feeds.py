@@ -6,6 +6,7 @@ from itertools import takewhile
 import pytest
 
 from reeflog.api import pages
+from reeflog.ops import facts, metrics
 from tests.api.support import serving
 from tests.support.journals import notified, whole
 from tests.support.shelf import column
@@ -138,6 +139,8 @@ def test_pruning_waits_for_a_consumer_and_a_pruned_cursor_is_refused(api, shelf)
     assert api.ok("PUT", "/v1/consumers/shop", {"cursor": third}) == kept
     assert api.get("/v1/consumers") == {"consumers": [api.get("/v1/consumers/shop")]}
     assert api.get("/v1/status")["consumers"] == [{"kind": "api", "name": "shop", "lag": 2}]
+    [lag] = (m for m in metrics.families(facts.gather(shelf.db, 0)) if "consumer_lag" in m.name)
+    assert [(each.labels, each.value) for each in lag.samples] == [({"consumer": "api shop"}, 2)]
     assert "api shop" in str(shelf.prune(code=3))
     assert column(api.get("/v1/settled", consumer="shop")["items"]) == [4, 5]
 

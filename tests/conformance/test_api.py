@@ -15,7 +15,7 @@ def test_solanas_libraries_hear_from_reeflog_what_is_on_the_chain(
         d.until(lambda: len(d.status()["consumers"]) == len(LIBRARIES) * len(COMMITMENTS))
         with bank.landing(*bank.traffic(40)):
             d.kill("api")
-        truth = [tuple(each.fact) for each in judge.check(d, bank.shop)]
+        truth = [(*each.fact[:3], each.fact.logs or []) for each in judge.check(d, bank.shop)]
         d.until(lambda: not any(each["lag"] for each in d.status()["consumers"]))
         d.until(
             lambda: all(heard(tmp_path, name, "finalized")[-1:] == truth[-1:] for name in LIBRARIES)
