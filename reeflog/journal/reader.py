@@ -282,6 +282,9 @@ class Reader:
             if view.with_accounts and view.skips and not view.transfers:
                 page.skipped.append(Skip(stored.seq, stored.signature, stored.account_state))
                 return []
+        # Many subscriptions to one address each would otherwise each parse every row.
+        if view.filter.address and not any(a in stored.addresses for a in view.filter.address):
+            return []
         parses = view.parses
         json = event_json(
             stored,
