@@ -58,7 +58,7 @@ def bounded(number: int) -> int:
 def _message(message: wire.Message) -> Message:
     header = message.header
     return Message(
-        _addresses(message.account_keys),
+        [*_addresses(message.account_keys)],
         _instructions(message.instructions),
         Header(header.signers, header.readonly_signers, header.readonly_others)
         if message.HasField("header")
