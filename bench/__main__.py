@@ -15,6 +15,7 @@ import click
 from bench.measure import ROOT, Figure, Run, Skipped
 
 MEASURES = (
+    "steady",
     "ingest",
     "appends",
     "jetstream",

@@ -100,12 +100,16 @@ def race(run: Run, number: int, count: int) -> tuple[float, float, float]:
         durable = count / (time.monotonic() - started)
         assert daemon.db.counter("ws_new") == count, "some came by the audit, not by the socket"
 
-        started = time.monotonic()
-        subscriber.listen(node.endpoint()["ws"], count, node.fire, hear=id)
-        bare = count / (time.monotonic() - started)
+        bare = bare_rate(node, count)
 
         node.finalize()
         until(lambda: daemon.db.counter("listed"))
         started = time.monotonic()
         daemon.wait_for("max_position", count)
         return durable, bare, count / (time.monotonic() - started)
+
+
+def bare_rate(node: Firehose, count: int) -> float:
+    started = time.monotonic()
+    subscriber.listen(node.endpoint()["ws"], count, node.fire, hear=id)
+    return count / (time.monotonic() - started)

@@ -12,11 +12,14 @@ import msgspec
 
 from bench import subscriber
 from bench.daemon import running
-from bench.measure import REEFLOG, Excess, Figure, Run, spawned
+from bench.measure import REEFLOG, Excess, Figure, Ratio, Run, spawned
 from bench.node import SLOT_S, Simulation, simulated
 
 RATE = 1000
-SHAPES = {"one each millisecond": 1, "a block of 200 at once": round(RATE * SLOT_S)}
+SHAPES = (  # Each with how many come at once, and its target for p99.
+    ("a block of 200 at once", round(RATE * SLOT_S), Ratio(at_most=2.5)),
+    ("one each millisecond", 1, Excess(at_most=8)),
+)
 
 Times = dict[str, float]  # By signature. The monotonic clock is the same for every process.
 
@@ -47,12 +50,12 @@ class Metronome(Simulation):
 def measure(run: Run) -> Iterator[Figure]:
     # The audit begins after 7 s and second listings after 27 s. Both take the journal's time.
     count, warm_up = RATE * run.size(30, 8), RATE * run.size(25, 7)
-    for shape, at_once in SHAPES.items():
+    for shape, at_once, target in SHAPES:
         with simulated(run, Metronome) as node:
             bare = bare_delays(node, count // 2, at_once)
         with simulated(run, Metronome) as node:
             ours = tail_delays(run, node, warm_up + count, at_once)[warm_up:]
-        for percentile, targets in ((50, []), (99, [Excess(at_most=10)])):
+        for percentile, targets in ((50, []), (99, [target])):
             value, baseline = (quantiles(each, n=100)[percentile - 1] for each in (ours, bare))
             name = f"Notification to `tail --follow`, {shape}, p{percentile}"
             yield Figure(name, value, "ms", "a bare subscriber", baseline, targets)

@@ -31,12 +31,6 @@ class Simulation:
     def endpoint(self) -> dict[str, str]:
         return {"rpc": self._server.rpc_url, "ws": self._server.ws_url}
 
-    def grpc_endpoint(self) -> dict[str, str]:
-        from reeflog.simnet.geyser import Geyser  # An optional extra.
-
-        geyser = self._serving.enter_context(Geyser(self._node))
-        return {"rpc": self._server.rpc_url, "grpc": geyser.url}
-
     def set_latency(self, seconds: float) -> None:
         self._node.faults.latency_s = seconds
 

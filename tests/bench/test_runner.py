@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from bench.__main__ import main, row_of
 from bench.measure import Absolute, Excess, Figure, Ratio
+from bench.steady import Lag, is_growing, next_rate
 from tests.support import recorded
 
 
@@ -43,3 +44,22 @@ def test_without_the_recording_a_measure_is_skipped(tmp_path):
 )
 def test_a_figure_must_meet_every_target(targets, result):
     assert row_of(Figure("name", 30, "ms", "baseline", 10, targets))[-1] == result
+
+
+@pytest.mark.parametrize(
+    ("settled_slope", "relisted_slope", "grows"),
+    [(0, 0, False), (-0.05, 0, False), (0.02, 0, True), (0, 0.2, True)],
+)
+def test_a_lag_that_only_rises_and_falls_with_the_passes_is_not_growing(
+    settled_slope, relisted_slope, grows
+):
+    seconds = [n / 5 for n in range(300)]
+    lags = [Lag(7 + t % 5 + t * settled_slope, 15 + t % 20 + t * relisted_slope) for t in seconds]
+    assert is_growing(lags) is grows
+
+
+@pytest.mark.parametrize(
+    ("held", "failed", "rate"), [([100], [], 125), ([], [125, 100], 80), ([80, 90], [125, 100], 95)]
+)
+def test_the_search_closes_in_on_the_highest_rate_that_holds(held, failed, rate):
+    assert next_rate(held, failed) == rate
