@@ -11,45 +11,48 @@ from reeflog.base.errors import ReeflogError, Refused
 from reeflog.base.text import quote
 from reeflog.base.urls import mask
 from reeflog.cli.output import note
-from reeflog.cli.parsing import Group
+from reeflog.cli.parsing import SectionedGroup
 
-# A command's module is imported when it is run, so `tail` never pays for requests or ZeroMQ.
-MODULE_OF = {
-    "init": "journal",
-    "status": "journal",
-    "address": "addresses",
-    "start": "daemon",
-    "service": "daemon",
-    "watch": "watch",
-    "tail": "tail",
-    "show": "show",
-    "history": "history",
-    "export": "export",
-    "reconcile": "reconcile",
-    "reorg": "reorg",
-    "seal": "repairs",
-    "verify": "repairs",
-    "repair": "repairs",
-    "hydrate": "repairs",
-    "backfill": "backfill",
-    "mend": "mend",
-    "webhook": "webhook",
-    "idl": "idl",
-    "log": "log",
-    "health": "health",
-    "top": "top",
-    "prune": "storage",
-    "backup": "storage",
-    "restore": "storage",
-    "relay": "relay",
-    "serve": "serve",
-    "sink": "sink",
-    "demo": "demo",
-    "simnet": "simnet",
+# The sections of `--help`, each with its commands and their modules. A module is imported when its
+# command is run, so `tail` never pays for requests or ZeroMQ.
+SECTIONS = {
+    "Run a journal": {
+        "watch": "watch",
+        "init": "journal",
+        "address": "addresses",
+        "start": "daemon",
+        "service": "daemon",
+    },
+    "Read it": {
+        "tail": "tail",
+        "show": "show",
+        "history": "history",
+        "export": "export",
+        "idl": "idl",
+    },
+    "Deliver it elsewhere": {
+        "webhook": "webhook",
+        "serve": "serve",
+        "sink": "sink",
+        "relay": "relay",
+    },
+    "Monitor it": {"status": "journal", "health": "health", "top": "top", "log": "log"},
+    "Check it against the chain, and fill it in": {
+        "verify": "repairs",
+        "reconcile": "reconcile",
+        "reorg": "reorg",
+        "repair": "repairs",
+        "hydrate": "repairs",
+        "seal": "repairs",
+        "backfill": "backfill",
+        "mend": "mend",
+    },
+    "Manage its storage": {"prune": "storage", "backup": "storage", "restore": "storage"},
+    "Try it with no network": {"demo": "demo", "simnet": "simnet"},
 }
 
 
-@click.group(cls=Group, module_of=MODULE_OF)
+@click.group(cls=SectionedGroup, sections=SECTIONS)
 @click.version_option(__version__, message="reeflog %(version)s")
 def reeflog() -> None:
     """A durable mailbox for a Solana program's transactions.

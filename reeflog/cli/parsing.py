@@ -1,7 +1,6 @@
 """Stricter command lines than click's own: what could be a slip is refused, not guessed at."""
 
 import importlib
-from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -12,6 +11,7 @@ from reeflog.base.urls import mask
 
 # The `flag_value` of an option that may be given without a value.
 BARE = "bare"
+SUMMARY_MAX_CHARS = 120  # A command's first sentence is wrapped, rather than cut.
 
 
 class NoSuchCommand(Refused):
@@ -19,21 +19,8 @@ class NoSuchCommand(Refused):
 
 
 class Group(click.Group):
-    def __init__(
-        self, *args: Any, module_of: Mapping[str, str] | None = None, **kwargs: Any
-    ) -> None:
-        super().__init__(*args, **kwargs)
-        self._module_of = module_of or {}
-
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self.commands, *self._module_of]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self._module_of:
-            return self.commands.get(cmd_name)
-        module = importlib.import_module(f"reeflog.cli.{self._module_of[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
-        return command
+        return list(self.commands)  # As they were declared; click would sort them.
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         names = self.list_commands(ctx)
@@ -53,6 +40,37 @@ class Group(click.Group):
                 name = " ".join([*ctx.command_path.split()[1:], args[0]])
                 check_arguments(name, command.params, args[1:])
         return super().parse_args(ctx, args)
+
+
+class SectionedGroup(Group):
+    """`sections` gives each heading of the help its commands, and each command its module."""
+
+    def __init__(self, *args: Any, sections: dict[str, dict[str, str]], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._sections = sections
+        self._module_of = {name: each[name] for each in sections.values() for name in each}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self._module_of)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return self._load(cmd_name) if cmd_name in self._module_of else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self._module_of))
+        for heading, names in self._sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), self._load(name).get_short_help_str(SUMMARY_MAX_CHARS))
+                        for name in names
+                    ]
+                )
+
+    def _load(self, name: str) -> click.Command:
+        module = importlib.import_module(f"reeflog.cli.{self._module_of[name]}")
+        command: click.Command = getattr(module, name)
+        return command
 
 
 def check_arguments(command: str, params: list[click.Parameter], args: list[str]) -> None:

@@ -1,6 +1,7 @@
 """The rules that every command line obeys."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -119,6 +120,24 @@ def test_no_or_an_unknown_command_exits_64(args):
 
 def test_version():
     assert run("--version")[:2] == (0, f"reeflog {__version__}\n")
+
+
+def test_help_groups_every_command_by_job():
+    shown = run("--help").out
+    _, *sections = shown.partition("\nOptions:")[2].split("\n\n")
+    jobs = {each.partition(":")[0]: re.findall(r"(?m)^  (\w+) ", each) for each in sections}
+    assert jobs == {
+        "Run a journal": ["watch", "init", "address", "start", "service"],
+        "Read it": ["tail", "show", "history", "export", "idl"],
+        "Deliver it elsewhere": ["webhook", "serve", "sink", "relay"],
+        "Monitor it": ["status", "health", "top", "log"],
+        "Check it against the chain, and fill it in": [
+            *("verify", "reconcile", "reorg", "repair", "hydrate", "seal", "backfill", "mend")
+        ],
+        "Manage its storage": ["prune", "backup", "restore"],
+        "Try it with no network": ["demo", "simnet"],
+    }
+    assert not re.search(r"(?m)\w\.\.\.$", shown), "a summary is cut short"
 
 
 def test_every_command_has_help_that_runs_nothing_and_refuses_an_unknown_flag(tmp_path):
