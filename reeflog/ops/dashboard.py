@@ -13,7 +13,7 @@ from reeflog.base.text import escape
 from reeflog.journal.proof.coverage import Span
 from reeflog.journal.snapshot import Snapshot
 from reeflog.ops.facts import Facts
-from reeflog.ops.health import Cause
+from reeflog.ops.health.causes import Cause
 from reeflog.ops.words import duration, plural, size
 
 SAMPLES_KEPT = 400

@@ -12,6 +12,7 @@ from reeflog.base.eventlog import TERMINAL, TROUBLE
 from reeflog.journal.snapshot import Snapshot
 from reeflog.ops import health
 from reeflog.ops.facts import Facts
+from reeflog.ops.health.causes import NAMES
 
 REASONS_MAX = 48
 TASK_BUCKETS_S = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
@@ -70,7 +71,7 @@ def families(facts: Facts) -> Iterator[Metric]:
     info.add_metric([__version__, facts.program or ""], 1)
     yield info
     found = {cause.cause for cause in health.judge(facts)}
-    causes: dict[str, float] = {name: name in found for name in health.NAMES}
+    causes: dict[str, float] = {name: name in found for name in NAMES}
     yield _gauge("unhealthy", "1 while `reeflog health` names this cause.", causes, "cause")
     yield from _journal(facts)
     yield from _targets(facts)

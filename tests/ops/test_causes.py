@@ -167,7 +167,7 @@ def test_a_rollback_is_named_until_it_is_accepted(world):
 
 
 def test_a_reader_that_makes_the_wal_grow_is_named(journal, monkeypatch):
-    monkeypatch.setattr(health, "WAL_MAX_BYTES", 2**20)
+    monkeypatch.setattr(health.journal, "WAL_MAX_BYTES", 2**20)
     journal.writer.db.pragma("wal_autocheckpoint", 10)
     journal.writer.db.pragma("journal_size_limit", 2**18)
 

@@ -143,7 +143,10 @@ def test_healthz_is_the_verdict_of_health(tmp_path):
         status, body = get(address, "/healthz?verbose")
         assert (status, json.loads(body)["causes"][0]["cause"]) == (503, "daemon_down")
         assert value(address, "unhealthy", cause="daemon_down") == 1
-        with daemon_lock(journal.path) as lock, mock.patch.object(health, "DISK_ENOUGH_BYTES", 0):
+        with (
+            daemon_lock(journal.path) as lock,
+            mock.patch.object(health.journal, "DISK_ENOUGH_BYTES", 0),
+        ):
             assert lock.acquire()
             assert get(address, "/healthz")[0] == 200
         Path(journal.path).unlink()
