@@ -33,7 +33,7 @@ class Undecodable(Exception):
 
 
 class Cursor:
-    __slots__ = ("data", "depth", "end", "offset", "values")
+    __slots__ = ("data", "depth", "end", "is_blank", "offset", "values")
 
     def __init__(self, data: bytes, offset: int = 0) -> None:
         self.data = data
@@ -41,6 +41,7 @@ class Cursor:
         self.end = len(data)
         self.depth = 0
         self.values = 0
+        self.is_blank = False
 
     def take(self, size: int) -> bytes:
         start, self.offset = self.offset, self.offset + size
@@ -59,6 +60,15 @@ class Cursor:
         if (number := self.length(tag)) > 1:
             raise Undecodable(f"{number} where 0 or 1 belongs")
         return number == 1
+
+    def room(self, item: "Type") -> int:
+        """The bytes that an item of a fixed size takes here, whatever they hold."""
+        blank = Cursor(bytes(self.end), self.offset)
+        blank.depth, blank.values, blank.is_blank = self.depth, self.values, True
+        blank.enter(1)
+        item.read(blank)
+        self.values = blank.values
+        return blank.offset - self.offset
 
     def enter(self, values: int) -> None:
         """Counted before they are read, since an empty struct costs time but no bytes."""
@@ -193,11 +203,16 @@ class Option(Alias):
 
     def read(self, cursor: Cursor) -> Any:
         if self.absent == "zeros":
-            start, value = cursor.offset, super().read(cursor)
-            return value if any(cursor.data[start : cursor.offset]) else None
-        present = cursor.offset < cursor.end if self.absent == "end" else cursor.flag(self.absent)
-        value = super().read(cursor) if present or self.padded else None
-        return value if present else None
+            present = any(cursor.data[cursor.offset : cursor.offset + cursor.room(self.item)])
+        elif self.absent == "end":
+            present = cursor.offset < cursor.end
+        else:
+            present = cursor.flag(self.absent)
+        if present:
+            return super().read(cursor)
+        if self.padded or self.absent == "zeros":
+            cursor.take(cursor.room(self.item))
+        return None
 
 
 @dataclass(frozen=True)
@@ -266,7 +281,10 @@ class Enum(Type):
     tag: Integer = U8
 
     def read(self, cursor: Cursor) -> Any:
-        if (tag := cursor.length(self.tag)) not in self.variants:
+        tag = cursor.length(self.tag)
+        if cursor.is_blank:  # There need be no variant 0.
+            tag = min(self.variants, default=0)
+        if tag not in self.variants:
             raise Undecodable(f"variant {tag} of an enum that has {len(self.variants)}")
         return self.variants[tag].read(cursor)
 

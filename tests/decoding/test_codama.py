@@ -12,6 +12,7 @@ SIDES = [
     {"name": "bid"},
     {"name": "ask", "discriminator": 5, "tuple": node("tupleType", items=[U8])},
 ]
+FROM_ONE = node("enumType", variants=[{"name": "on", "discriminator": 1}])
 DEFINED = [
     {"name": "side", "type": node("enumType", variants=SIDES, size=number("u16"))},
     {"name": "itself", "type": node("definedTypeLink", name="itself")},
@@ -42,6 +43,8 @@ def read(save, type_, data):
         (node("optionType", item=KEY, fixed=True, prefix=number("u32")), bytes(36), None),
         (node("zeroableOptionType", item=KEY), bytes(32), None),
         (node("zeroableOptionType", item=KEY), b"\1" * 32, PAYER),
+        (node("zeroableOptionType", item=FROM_ONE), b"\0", None),
+        (node("optionType", item=FROM_ONE, fixed=True), b"\0\0", None),
         (node("remainderOptionType", item=U8), b"", None),
         (node("arrayType", item=U8, count=REST), b"\1\2", [1, 2]),
         (node("setType", item=U8, count=node("fixedCount", value=1)), b"\7", [7]),

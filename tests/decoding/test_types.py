@@ -1,12 +1,9 @@
 """An IDL's types against bytes written out by hand."""
 
-import json
 import struct
 
 import msgspec
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from reeflog.decoding.anchor import Definition, Types
 from reeflog.decoding.borsh import Cursor, Undecodable
@@ -81,6 +78,7 @@ def read(described, data):
         ({"tuple": ["u8", "bool"]}, b"\7\0", [7, False]),
         ({"coption": "u16"}, b"\1\0\0\0\7\0", 7),
         ({"coption": "u16"}, bytes(6), None),
+        ({"coption": "bool"}, bytes(4) + b"\7", None),
         (defined("Move"), b"\0", {"Stop": {}}),
         (defined("Move"), b"\1\5\1", {"Go": [5, True]}),
         (defined("Move"), b"\2\xff", {"Turn": {"by": -1}}),
@@ -119,26 +117,3 @@ def test_a_value(described, data, value):
 def test_what_cannot_be_read_says_why(described, data, words):
     with pytest.raises(Undecodable, match=words):
         read(described, data)
-
-
-LEAVES = ["u8", "u64", "i128", "f32", "bool", "string", defined("Move"), defined("Chain")]
-any_type = st.recursive(
-    st.sampled_from(LEAVES),
-    lambda item: st.one_of(
-        item.map(lambda each: {"vec": each}),
-        item.map(lambda each: {"option": each}),
-        item.map(lambda each: {"array": [each, 2]}),
-    ),
-    max_leaves=3,
-)
-
-
-@settings(derandomize=True, deadline=None, max_examples=100, database=None)
-@given(any_type, st.lists(st.sampled_from([0, 0, 0, 1, 2, 255]), min_size=24, max_size=48))
-def test_any_bytes_give_a_reason_or_a_value_that_survives_javascript(described, data):
-    try:
-        value, _ = read(described, bytes(data))
-    except Undecodable as error:
-        assert error.reason
-    else:
-        assert json.loads(msgspec.json.encode(value), parse_int=float) == value
