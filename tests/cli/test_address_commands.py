@@ -80,6 +80,8 @@ def test_the_list_is_paged_and_many_are_removed_at_once(db):
         f'"wallet";"name"\r"{ANN}";""\r"{BOB}";"Zoë\'s shop"\r',
         f"sep=;\nid;Wallet;Label;note\n1;{ANN}\n2;{BOB};Zoë's shop;checked\n",
         f"customer,wallet_address\n,{ANN}\nZoë's shop,{BOB}\n,{BOB}\n",
+        f"Name, first name;Wallet\n;{ANN}\nZoë's shop;{BOB}\n",
+        f"note,label,address\nsep=,,{ANN}\nsep=,Zoë's shop,{BOB}\n",
         f"{ANN}\t\r\n{BOB}\tZoë's shop\r\n".encode("utf-16"),
     ],
 )

@@ -18,6 +18,7 @@ ADDRESS_MIN_CHARS = 32
 
 _HEADINGS = re.compile(r"(wallet|account|owner)?[ _-]?(address(es)?|pubkey|public[ _-]?key)?s?")
 _DELIMITER = re.compile("[,;\t]")
+_BESIDE_ADDRESS = re.compile(r'\b\w{32,44}[" ]*([,;\t])|([,;\t])[" ]*\w{32,44}\b', re.ASCII)
 
 
 class Given(NamedTuple):
@@ -36,18 +37,16 @@ def read(file: io.BufferedReader, name: str) -> Iterator[Given]:
     """The addresses are not checked here. A first line that names its columns is a header."""
     lines = _lines(file, name)
     leading = list(islice(lines, SNIFFED_LINES_MAX))  # The first need not have a label.
-    delimiter = _DELIMITER.search("".join(leading))
+    delimiter = _delimiter("".join(leading))
     rows = csv.reader(
-        chain(leading, lines),
-        delimiter=delimiter[0] if delimiter else ",",
-        skipinitialspace=True,
-        strict=True,
+        chain(leading, lines), delimiter=delimiter, skipinitialspace=True, strict=True
     )
     columns, is_empty = None, True
     try:
         for row in rows:
             cells = [*map(str.strip, row), ""]
-            if not any(cells) or cells[0] == "sep=":  # Excel's note of the delimiter.
+            is_note = rows.line_num == 1 and cells[0] == "sep="  # Excel's, of the delimiter.
+            if is_note or not any(cells):
                 continue
             if columns is None and (columns := _header(cells)).named:
                 continue
@@ -58,6 +57,13 @@ def read(file: io.BufferedReader, name: str) -> Iterator[Given]:
         raise Refused(f"{name}, line {rows.line_num}: {error}; {fix}") from None
     if is_empty:
         raise Refused(f"{name} has no address; give one on each line")
+
+
+def _delimiter(text: str) -> str:
+    """The one beside an address, since a heading or a label may hold any of them."""
+    if found := _BESIDE_ADDRESS.search(text):
+        return found[1] or found[2]
+    return found[0] if (found := _DELIMITER.search(text)) else ","
 
 
 def _header(cells: list[str]) -> _Columns:
