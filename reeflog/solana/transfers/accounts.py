@@ -5,6 +5,15 @@ import msgspec
 from reeflog.solana.transfers.moves import Move, Side
 
 
+class Handover(msgspec.Struct):
+    """A change of owner, with the account's `change` by then, and its lists' lengths."""
+
+    move: Move
+    change: int
+    unstated: int
+    wraps: int
+
+
 class TokenAccount(msgspec.Struct):
     """From its creation, or the start of the transaction, until it is closed."""
 
@@ -16,8 +25,7 @@ class TokenAccount(msgspec.Struct):
     change: int = 0
     # Credits whose instruction does not state the amount, or the fee withheld from it.
     unstated: list[Move] = []
-    # Each change of owner, with `change` by then and how many credits were unstated.
-    handovers: list[tuple[Move, int, int]] = []
+    handovers: list[Handover] = []
     # For wrapped SOL: the two moves of each wrap, and the SOL that stays unwrapped as rent.
     wraps: list[tuple[Move, Move]] = []
     reserve: int | None = None
@@ -26,10 +34,9 @@ class TokenAccount(msgspec.Struct):
     def side(self) -> Side:
         return self.address, self.owner
 
-    @property
-    def likeliest_wrap(self) -> tuple[Move, Move]:
-        """The first that wrapped anything, or else the last: creating one seldom wraps any."""
-        return next((wrap for wrap in self.wraps if wrap[0].amount), self.wraps[-1])
+    def hand_over(self, move: Move) -> None:
+        self.handovers.append(Handover(move, self.change, len(self.unstated), len(self.wraps)))
+        _, self.owner = move.destination
 
     def settle(self, change: int | None) -> None:
         """Complete its moves, given the true change of its balance if that is known."""
@@ -37,17 +44,22 @@ class TokenAccount(msgspec.Struct):
         if self.wraps and missing:
             self.correct_wrap(missing)
         corrections = _apportion(self.unstated, missing) if self.unstated else []
-        for move, change_by_then, credits in self.handovers:
-            if self.opening is not None and credits <= len(corrections):
-                balance = self.opening + change_by_then + sum(corrections[:credits])
-                move.amount = balance if balance >= 0 else None
+        for each in self.handovers:
+            if self.opening is not None and each.unstated <= len(corrections):
+                balance = self.opening + each.change + sum(corrections[: each.unstated])
+                each.move.amount = balance if balance >= 0 else None
 
     def correct_wrap(self, missing: int) -> None:
         """Rent is estimated, and a program can pay in lamports with no instruction."""
-        for move in self.likeliest_wrap:
+        # The first that wrapped anything, or else the last: creating one seldom wraps any.
+        wrapping = (place for place, (sol, _) in enumerate(self.wraps) if sol.amount)
+        likeliest = next(wrapping, len(self.wraps) - 1)
+        for move in self.wraps[likeliest]:
             move.amount = (move.amount or 0) + missing
         self.change += missing
-        self.handovers = [(move, then + missing, count) for move, then, count in self.handovers]
+        for each in self.handovers:
+            if each.wraps > likeliest:
+                each.change += missing
 
 
 def _apportion(credits: list[Move], missing: int | None) -> list[int]:

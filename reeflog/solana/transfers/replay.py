@@ -172,9 +172,7 @@ class _Replay:
         return token
 
     def _hand_over(self, token: TokenAccount, owner: str) -> None:
-        move = self._move("owner", token.mint, None, token.side, (token.address, owner))
-        token.handovers.append((move, token.change, len(token.unstated)))
-        token.owner = owner
+        token.hand_over(self._move("owner", token.mint, None, token.side, (token.address, owner)))
 
     def _opening_sol(self, account: str) -> int | None:
         """What, added to `gained`, gives the account's SOL at this step."""

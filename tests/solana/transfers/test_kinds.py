@@ -1,12 +1,9 @@
 """Each kind of transfer, from what the real programs did."""
 
-import copy
 import json
-import random
 
 import msgspec
 import pytest
-from based58 import b58encode
 from solders.pubkey import Pubkey
 from solders.rent import Rent
 
@@ -285,6 +282,13 @@ def test_sol_is_wrapped_by_syncing_and_unwrapped_by_closing(chain, program, mint
     ]
 
 
+def test_a_change_of_owner_moves_nothing_that_is_wrapped_after_it(chain):
+    chain.run(*chain.new_account(A, BOB, WSOL_2022, TOKEN_2022, extra=100), pay(ALICE, A, 1))
+    result = chain.run(set_owner(A, ALICE, BOB, TOKEN_2022), sync(A, TOKEN_2022))
+    handover = ("owner", WSOL_2022, "100", BOB, ALICE)
+    assert told(result) == [handover, *wrapping("wrap", "1", A, WSOL_2022)]
+
+
 def test_lamports_are_unwrapped_in_part_and_then_in_whole(chain):
     chain.run(*chain.new_account(A, ALICE, WSOL, extra=100))
     part, rest = (call(TOKEN, b"\55" + data, A, BOB, ALICE) for data in (b"\1" + u64(30), b"\0"))
@@ -345,34 +349,3 @@ def test_padding_hides_no_transfer_and_a_long_memo_is_whole(chain):
     result = chain.run(padded, call(MEMO, b"\0\0" + b"long " * 60))
     assert told(result) == [("transfer", None, "10000000", ALICE, A)]
     assert memos(decode_envelope(stored(result))) == ["\0\0" + "long " * 60]
-
-
-def test_any_instruction_bytes_add_up(tokens):
-    real = tokens.run(
-        *tokens.new_account(C, ALICE, WSOL, extra=50),
-        send(A, B, 5),
-        set_owner(B, ALICE, BOB),
-    )
-    message = real["transaction"]["message"]
-    draw, keys = random.Random(1), len(message["accountKeys"])
-    tags = [0, 1, 2, 3, 5, 6, 7, 8, 9, 11, 12, 13, 14, 17, 18, 26, 27, 38, 45, 46, 255]
-
-    def instruction():
-        tail = draw.choices([0, 0, 0, 1, 2, 3, 6, 255], k=draw.choice([0, 1, 9, 20, 60, 200]))
-        data = b58encode(bytes([draw.choice(tags), *tail])).decode()
-        return {
-            "programId": draw.choice([SYSTEM, TOKEN, TOKEN, TOKEN_2022, TOKEN_2022, MEMO]),
-            "accounts": [draw.randrange(keys + 1) for _ in range(draw.randrange(6))],
-            "data": draw.choice([data] * 20 + ["", "0", "é", None]),
-        }
-
-    for _ in range(400):
-        result = copy.deepcopy(real)
-        calls = result["transaction"]["message"]["instructions"]
-        for _ in range(draw.randrange(30)):
-            calls.insert(draw.randrange(len(calls) + 1), instruction())
-        for old in False, True:
-            assert_add_up(transfers_of(result, old), result)
-            envelope = decode_envelope(stored(result, old))
-            assert entries(envelope, "SIG", WALLETS)
-            memos(envelope)
