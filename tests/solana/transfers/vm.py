@@ -102,8 +102,14 @@ class Chain:
         initialize = call(program, b"\22" + bytes(key(owner)), account, mint)
         return [self.create(account, space, program, extra), initialize]
 
+    def accepts(self, *instructions):
+        outcome = self.vm.simulate_transaction(
+            Transaction.new_unsigned(self._message(instructions))
+        )
+        return not isinstance(outcome, FailedTransactionMetadata)
+
     def run(self, *instructions, fails=False):
-        message = Message.new_with_blockhash(instructions, key(ALICE), self.vm.latest_blockhash())
+        message = self._message(instructions)
         keys, counts = message.account_keys, message.header
         before = self._balances("pre", keys)
         outcome = self.vm.send_transaction(Transaction.new_unsigned(message))
@@ -130,6 +136,9 @@ class Chain:
             "transaction": {"signatures": ["signature"], "message": compiled},
             "meta": meta | before | self._balances("post", keys),
         }
+
+    def _message(self, instructions):
+        return Message.new_with_blockhash(instructions, key(ALICE), self.vm.latest_blockhash())
 
     def _balances(self, side, keys):
         accounts = [self.vm.get_account(each) for each in keys]

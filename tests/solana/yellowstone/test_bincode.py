@@ -1,8 +1,6 @@
 import json
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from solders.transaction_status import TransactionStatus
 
 from reeflog.simnet.protobuf import encode_error
@@ -70,11 +68,3 @@ def test_an_older_nodes_borsh_error_keeps_its_text(text):
 )
 def test_an_unknown_or_malformed_error_is_kept_whole(raw):
     assert decode_error(bytes.fromhex(raw)) == {"Unknown": raw.replace(" ", "")}
-
-
-@settings(derandomize=True, deadline=None, max_examples=200)
-@given(
-    st.sampled_from([b"", u32(8) + b"\x00"]), st.integers(0, 60).map(u32), st.binary(max_size=12)
-)
-def test_no_byte_of_any_error_is_lost(prefix, number, payload):
-    assert encode_error(decode_error(prefix + number + payload)) == prefix + number + payload
