@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, NoReturn, TypeVar
 
 import click
@@ -12,6 +13,7 @@ from reeflog.base.errors import Refused
 from reeflog.base.keys import is_address
 from reeflog.base.settings import COUNT_MAX, DEFAULT_DB, HYDRATORS_MAX, SECONDS_MAX, Options
 from reeflog.base.text import quote
+from reeflog.journal.reader import Reader
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -126,6 +128,21 @@ until_option = click.option(
 )
 journal_option = together(_db(DEFAULT_DB))
 db_option = together(journal_option, program_option)
+
+
+def pass_reader(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --db and --program, and give the command that journal, open, as its first argument."""
+
+    @db_option
+    @wraps(command)
+    def run(db: str, program: str | None, **flags: Any) -> None:
+        _, _, name = click.get_current_context().command_path.partition(" ")
+        with Reader(db) as reader:
+            reader.db.require_watched(program, name)
+            command(reader, **flags)
+
+    return run
+
 
 # These give keyword arguments for `load_settings`.
 settings_options = together(

@@ -1,24 +1,24 @@
 """`health`."""
 
 import sys
-from contextlib import closing
 
 import click
 
 from reeflog.base.clock import Clock
 from reeflog.base.errors import Refused
 from reeflog.base.settings import SECONDS_MAX
-from reeflog.cli.flags import COUNT, Whole, db_option
+from reeflog.cli.flags import COUNT, Whole, pass_reader
 from reeflog.cli.output import INCOMPLETE, note, report
 from reeflog.journal import debts
-from reeflog.journal.database import Database, open_to_read
+from reeflog.journal.database import Database
+from reeflog.journal.reader import Reader
 from reeflog.messages.commands import Note
 from reeflog.ops import health as judging
 from reeflog.ops.facts import gather
 
 
 @click.command()
-@db_option
+@pass_reader
 @click.option(
     "--patience",
     type=Whole(1, SECONDS_MAX),
@@ -39,20 +39,17 @@ from reeflog.ops.facts import gather
     help="Record that rollbacks up to this retraction have been reconciled.",
 )
 def health(
-    db: str,
-    program: str | None,
+    reader: Reader,
     patience: int,
     accept_through: int | None,
     accept_rollbacks: int | None,
 ) -> None:
     """Exit 0 if all is well, or 3 with each cause and what to do about it."""
-    with closing(open_to_read(db)) as journal:
-        journal.require_watched(program, "health")
-        if accept_through is not None:
-            _accept(journal, accept_through)
-        if accept_rollbacks is not None:
-            _accept_rollbacks(journal, accept_rollbacks)
-        facts = gather(journal, Clock().wall_ms())
+    if accept_through is not None:
+        _accept(reader.db, accept_through)
+    if accept_rollbacks is not None:
+        _accept_rollbacks(reader.db, accept_rollbacks)
+    facts = gather(reader.db, Clock().wall_ms())
     causes = judging.judge(facts, patience)
     report(judging.report(facts, causes))
     for cause in causes:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from reeflog.base.moments import Moment
-from reeflog.cli.flags import ADDRESS, COUNT, db_option, since_option, until_option
+from reeflog.cli.flags import ADDRESS, COUNT, pass_reader, since_option, until_option
 from reeflog.cli.output import INCOMPLETE, note
 from reeflog.cli.tail import escaped, filter_options, view_of, write_out
 from reeflog.delivery import lookups
@@ -20,7 +20,7 @@ from reeflog.journal.reader import PAGE_ROWS_MAX, Reader, Row
 
 @click.command()
 @click.argument("address", type=ADDRESS)
-@db_option
+@pass_reader
 @since_option
 @until_option
 @click.option("--after", type=COUNT, metavar="SEQ", help="Go on behind this event.")
@@ -31,9 +31,8 @@ from reeflog.journal.reader import PAGE_ROWS_MAX, Reader, Row
 @click.option("--transfers", is_flag=True, help="Add `entries`, `transfers` and `memos`.")
 @filter_options
 def history(
+    reader: Reader,
     address: str,
-    db: str,
-    program: str | None,
     since: Moment | None,
     until: Moment | None,
     after: int | None,
@@ -45,31 +44,27 @@ def history(
 
     It holds, and exits 3, at the first event whose content is still owed.
     """
-    with Reader(db) as reader:
-        reader.db.require_watched(program, "history")
-        view = view_of(reader.db, **wants)
-        wanted = lookups.history_range(reader.db, address, since, until, settled)
-        cursor, count, hold = MemoryCursor(after or 0), 0, None
+    view = view_of(reader.db, **wants)
+    wanted = lookups.history_range(reader.db, address, since, until, settled)
+    cursor, count, hold = MemoryCursor(after or 0), 0, None
 
-        def room() -> int:
-            return PAGE_ROWS_MAX if limit is None else limit - count
+    def room() -> int:
+        return PAGE_ROWS_MAX if limit is None else limit - count
 
-        def read(reader: Reader, after: int | None) -> Batch[Row, int]:
-            return lookups.history(reader, wanted, view, after, room())
+    def read(reader: Reader, after: int | None) -> Batch[Row, int]:
+        return lookups.history(reader, wanted, view, after, room())
 
-        for batch in Feed(lambda: nullcontext(reader), read, cursor, False, lambda: room() <= 0):
-            write_out(escaped(b"".join(row.json + b"\n" for row in batch)))
-            for skip in batch.skipped:
-                note(str(skip))
-            count, hold = count + len(batch.rows), batch.hold
+    for batch in Feed(lambda: nullcontext(reader), read, cursor, False, lambda: room() <= 0):
+        write_out(escaped(b"".join(row.json + b"\n" for row in batch)))
+        for skip in batch.skipped:
+            note(str(skip))
+        count, hold = count + len(batch.rows), batch.hold
 
-        for each in periods.shortfalls(
-            reader.db, Span(wanted.first_slot, wanted.last_slot), address
-        ):
-            if (since or each.first_slot > 0) and (until or each.last_slot is not None):
-                note(f"events may be missing: {each}")
-        if hold:
-            note(str(hold))
-            sys.exit(INCOMPLETE)
-        if count and room() <= 0:
-            note(f"there may be more rows; go on with --after {cursor.position}")
+    for each in periods.shortfalls(reader.db, Span(wanted.first_slot, wanted.last_slot), address):
+        if (since or each.first_slot > 0) and (until or each.last_slot is not None):
+            note(f"events may be missing: {each}")
+    if hold:
+        note(str(hold))
+        sys.exit(INCOMPLETE)
+    if count and room() <= 0:
+        note(f"there may be more rows; go on with --after {cursor.position}")

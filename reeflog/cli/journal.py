@@ -1,16 +1,15 @@
 """`init` and `status`."""
 
-from contextlib import closing
-
 import click
 
 from reeflog.base.errors import Refused
 from reeflog.base.moments import Moment, Time
 from reeflog.base.settings import load_settings
 from reeflog.base.text import escape
-from reeflog.cli.flags import ADDRESS, HTTP_URL, MOMENT, SLOT, db_option, journal_option, start_of
+from reeflog.cli.flags import ADDRESS, HTTP_URL, MOMENT, SLOT, journal_option, pass_reader, start_of
 from reeflog.cli.output import note, report
 from reeflog.journal import database
+from reeflog.journal.reader import Reader
 from reeflog.journal.status import read as status_of
 
 
@@ -53,9 +52,7 @@ def init(
 
 
 @click.command()
-@db_option
-def status(db: str, program: str | None) -> None:
+@pass_reader
+def status(reader: Reader) -> None:
     """Report what the journal holds and what it still owes."""
-    with closing(database.open_to_read(db)) as journal:
-        journal.require_watched(program, "status")
-        report(status_of(journal))
+    report(status_of(reader.db))

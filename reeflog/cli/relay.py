@@ -11,7 +11,7 @@ from reeflog.base.errors import Refused
 from reeflog.base.settings import require_extra
 from reeflog.base.signals import Signals
 from reeflog.base.text import quote
-from reeflog.cli.flags import COUNT, Url, db_option
+from reeflog.cli.flags import COUNT, Url, pass_reader
 from reeflog.cli.output import conclude, note, report
 from reeflog.cli.tail import view_of, view_options
 from reeflog.delivery.bookmarks import BookmarkCursor
@@ -30,7 +30,7 @@ def _name(_: click.Context, param: click.Parameter, text: str | None) -> str | N
 
 
 @click.command()
-@db_option
+@pass_reader
 @click.option(
     "--nats",
     type=Url(("nats", "tls")),
@@ -44,8 +44,7 @@ def _name(_: click.Context, param: click.Parameter, text: str | None) -> str | N
 @click.option("--forget", callback=_name, metavar="NAME", help="Drop a cursor, and do no more.")
 @view_options
 def relay(
-    db: str,
-    program: str | None,
+    reader: Reader,
     nats: str | None,
     subject: str | None,
     name: str | None,
@@ -59,23 +58,19 @@ def relay(
 
     Its cursor is kept in the journal, and pruning waits for it until it is forgotten.
     """
-    with Reader(db) as reader:
-        reader.db.require_watched(program, "relay")
-        if forget:
-            BookmarkCursor(reader.db, "relay", forget).forget()
-            report({"forgotten": forget})
-            return
-        if nats is None:
-            raise Refused("relay: no server was given; give --nats nats://HOST:4222")
-        require_extra("relay", "nats", "nats")
-        from reeflog.delivery.nats.relay import relay as publish
+    if forget:
+        BookmarkCursor(reader.db, "relay", forget).forget()
+        report({"forgotten": forget})
+        return
+    if nats is None:
+        raise Refused("relay: no server was given; give --nats nats://HOST:4222")
+    require_extra("relay", "nats", "nats")
+    from reeflog.delivery.nats.relay import relay as publish
 
-        channel: Channel = "settled" if settled else "events"
-        subject = subject or f"reeflog.{reader.program or reader.journal_id}.{channel}"
-        store = BookmarkCursor(reader.db, "relay", name or subject, channel)
-        view, signals = view_of(reader.db, **wants), Signals()
-        with store.alone():
-            done = asyncio.run(
-                publish(reader, view, store, after, nats, subject, once, signals, note)
-            )
+    channel: Channel = "settled" if settled else "events"
+    subject = subject or f"reeflog.{reader.program or reader.journal_id}.{channel}"
+    store = BookmarkCursor(reader.db, "relay", name or subject, channel)
+    view, signals = view_of(reader.db, **wants), Signals()
+    with store.alone():
+        done = asyncio.run(publish(reader, view, store, after, nats, subject, once, signals, note))
     conclude(done, done.error if once else None)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from reeflog.base.settings import load_settings
-from reeflog.cli.flags import COUNT, db_option, rpc_options
+from reeflog.cli.flags import COUNT, pass_reader, rpc_options
 from reeflog.cli.output import conclude
 from reeflog.cli.parsing import Group
 from reeflog.cli.tail import Tail, cursor_options
@@ -29,17 +29,14 @@ def check(limit: int, **flags: Any) -> None:
 
 
 @reorg.command()
-@db_option
+@pass_reader
 @cursor_options
 def tail(
-    db: str,
-    program: str | None,
+    reader: Reader,
     cursor: str | None,
     after: int | None,
     limit: int | None,
     follow: bool,
 ) -> None:
     """Print retractions as JSON lines."""
-    with Reader(db) as reader:
-        reader.db.require_watched(program, "reorg tail")
-        Tail(reader, "reorgs", View(), cursor, after).run(limit, follow)
+    Tail(reader, "reorgs", View(), cursor, after).run(limit, follow)

@@ -9,7 +9,7 @@ from reeflog.base.errors import Refused
 from reeflog.base.settings import require_extra
 from reeflog.base.signals import Signals
 from reeflog.base.text import quote
-from reeflog.cli.flags import LINE_END, db_option
+from reeflog.cli.flags import LINE_END, pass_reader
 from reeflog.cli.output import conclude, note, report
 from reeflog.decoding import load_idls
 from reeflog.delivery.bookmarks import BookmarkCursor
@@ -29,7 +29,7 @@ def _name(_: click.Context, param: click.Parameter, text: str | None) -> str | N
 
 
 @click.command()
-@db_option
+@pass_reader
 @click.option(
     "--to",
     metavar="URL",
@@ -44,8 +44,7 @@ def _name(_: click.Context, param: click.Parameter, text: str | None) -> str | N
 @click.option("--name", callback=_name, help="Of the journal's bookmark.  [default: the schema]")
 @click.option("--forget", callback=_name, metavar="NAME", help="Drop a bookmark, and do no more.")
 def sink(
-    db: str,
-    program: str | None,
+    reader: Reader,
     to: str | None,
     schema: str,
     idl: tuple[str, ...],
@@ -59,21 +58,20 @@ def sink(
 
     Pruning waits for it until its bookmark is forgotten.
     """
-    with Reader(db) as reader:
-        reader.db.require_watched(program, "sink")
-        if forget:
-            BookmarkCursor(reader.db, "sink", forget).forget()
-            report({"forgotten": forget})
-            return
-        if to is None:
-            raise Refused("sink: no database was given; give --to URL, or set REEFLOG_SINK_URL")
-        require_extra("sink", "postgres", "psycopg")
-        from reeflog.delivery.postgres.sink import Sink
-        from reeflog.delivery.postgres.store import conninfo_of
+    if forget:
+        BookmarkCursor(reader.db, "sink", forget).forget()
+        report({"forgotten": forget})
+        return
+    if to is None:
+        raise Refused("sink: no database was given; give --to URL, or set REEFLOG_SINK_URL")
+    require_extra("sink", "postgres", "psycopg")
+    from reeflog.delivery.postgres.sink import Sink
+    from reeflog.delivery.postgres.store import conninfo_of
 
-        channel: Channel = "settled" if settled else "events"
-        bookmark = BookmarkCursor(reader.db, "sink", name or schema, channel)
-        writer = Sink(reader, bookmark, load_idls(idl, program or reader.program), schema, note)
-        with bookmark.alone():
-            done = writer.run(conninfo_of(to), rebuild, once, Signals())
+    channel: Channel = "settled" if settled else "events"
+    bookmark = BookmarkCursor(reader.db, "sink", name or schema, channel)
+    program = click.get_current_context().params["program"] or reader.program
+    writer = Sink(reader, bookmark, load_idls(idl, program), schema, note)
+    with bookmark.alone():
+        done = writer.run(conninfo_of(to), rebuild, once, Signals())
     conclude(done, done.error if once else None)

@@ -14,21 +14,13 @@ from typing import Any
 import click
 
 from reeflog.base.signals import Signals
-from reeflog.cli.flags import ADDRESS, COUNT, db_option, together
+from reeflog.cli.flags import ADDRESS, COUNT, pass_reader, together
 from reeflog.cli.output import INCOMPLETE, note
 from reeflog.delivery.cursor import Cursor, CursorFile, MemoryCursor, PairedCursor, Position
 from reeflog.delivery.feed import Batch, Feed, beginning, read_changes, read_channel
 from reeflog.delivery.views import make_view
 from reeflog.journal.database import Database
-from reeflog.journal.reader import (
-    PAGE_ROWS_MAX,
-    Channel,
-    Hold,
-    Reader,
-    Row,
-    View,
-    last_id,
-)
+from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Hold, Reader, Row, View, last_id
 
 LIMIT = 1000
 SAVE_EVERY_S = 0.2  # An fsync for each page would delay the next.
@@ -80,14 +72,13 @@ def view_of(db: Database | None, no_logs: bool = False, **wants: Any) -> View:
 
 
 @click.command()
-@db_option
+@pass_reader
 @cursor_options
 @click.option("--changes", is_flag=True, help="Retractions too, in order; each row has a `type`.")
 @view_options
 @item_options
 def tail(
-    db: str,
-    program: str | None,
+    reader: Reader,
     cursor: str | None,
     after: int | None,
     limit: int | None,
@@ -100,11 +91,9 @@ def tail(
 
     It holds, and exits 3, at the first event whose content is still owed; --follow waits instead.
     """
-    with Reader(db) as reader:
-        reader.db.require_watched(program, "tail")
-        view = view_of(reader.db, **wants)
-        channel: Channel = "settled" if settled else "events"
-        Tail(reader, channel, view, cursor, after, changes).run(limit, follow)
+    view = view_of(reader.db, **wants)
+    channel: Channel = "settled" if settled else "events"
+    Tail(reader, channel, view, cursor, after, changes).run(limit, follow)
 
 
 class Tail:

@@ -6,7 +6,7 @@ import sys
 import termios
 import tty
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import click
 from rich.console import Console
@@ -15,8 +15,8 @@ from rich.live import Live
 from reeflog.base.clock import Cadence, Clock
 from reeflog.base.errors import Refused
 from reeflog.base.signals import Signals
-from reeflog.cli.flags import db_option
-from reeflog.journal.database import open_to_read
+from reeflog.cli.flags import pass_reader
+from reeflog.journal.reader import Reader
 from reeflog.ops.dashboard import History, draw
 from reeflog.ops.facts import gather
 from reeflog.ops.health import judge
@@ -26,23 +26,21 @@ DRAW_EVERY_S = 0.5
 
 
 @click.command()
-@db_option
-def top(db: str, program: str | None) -> None:
+@pass_reader
+def top(reader: Reader) -> None:
     """Watch rates, the proof, workers, endpoints and targets. It only reads; q quits."""
-    with closing(open_to_read(db)) as journal:
-        journal.require_watched(program, "top")
-        if not (sys.stdin.isatty() and sys.stdout.isatty()):
-            raise Refused("top needs a terminal; in a script, use `reeflog status` or `health`")
-        console, clock, history, signals = Console(), Clock(), History(), Signals()
-        drawing = Cadence(clock, DRAW_EVERY_S)
-        with _single_keys(), Live(console=console, screen=True, auto_refresh=False) as screen:
-            while not (signals.stopping or signals.take_hangup()):
-                facts = gather(journal, clock.wall_ms())
-                history.add(facts)
-                if drawing.fires():
-                    screen.update(draw(facts, judge(facts), history, *console.size), refresh=True)
-                if _asks_to_quit(LOOK_S):
-                    break
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise Refused("top needs a terminal; in a script, use `reeflog status` or `health`")
+    console, clock, history, signals = Console(), Clock(), History(), Signals()
+    drawing = Cadence(clock, DRAW_EVERY_S)
+    with _single_keys(), Live(console=console, screen=True, auto_refresh=False) as screen:
+        while not (signals.stopping or signals.take_hangup()):
+            facts = gather(reader.db, clock.wall_ms())
+            history.add(facts)
+            if drawing.fires():
+                screen.update(draw(facts, judge(facts), history, *console.size), refresh=True)
+            if _asks_to_quit(LOOK_S):
+                break
 
 
 @contextmanager

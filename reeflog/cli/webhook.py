@@ -1,23 +1,23 @@
 """`webhook push`, `status`, `forget` and `dlq`."""
 
 from collections.abc import Callable
-from contextlib import closing
 from typing import Any
 
 import click
 
-from reeflog.cli.flags import COUNT, db_option, together
+from reeflog.cli.flags import COUNT, pass_reader, together
 from reeflog.cli.output import conclude
 from reeflog.cli.parsing import Group
 from reeflog.delivery.webhooks import report as reports
 from reeflog.delivery.webhooks.config import load_targets
-from reeflog.journal.database import open_to_read, storage_errors
+from reeflog.journal.database import Database, storage_errors
+from reeflog.journal.reader import Reader
 
-config_options = together(
-    db_option, click.option("--config", required=True, metavar="FILE", help="The targets, as JSON.")
+config_option = click.option(
+    "--config", required=True, metavar="FILE", help="The targets, as JSON."
 )
 letter_options = together(
-    config_options,
+    config_option,
     click.option("--target", metavar="ID", help="Only this target."),
     click.option("--limit", type=COUNT, default=100, show_default=True, help="For each target."),
 )
@@ -29,26 +29,29 @@ def webhook() -> None:
 
 
 @webhook.command()
-@config_options
+@pass_reader
+@config_option
 @click.option("--limit", type=COUNT, default=500, show_default=True, help="For each target.")
-def push(limit: int, **flags: Any) -> None:
+def push(reader: Reader, config: str, limit: int) -> None:
     """Send each target what it is owed. Exits 3 while one is blocked or has dead letters."""
-    _run("push", reports.push, limit, **flags)
+    _run(reports.push, reader.db, config, limit)
 
 
 @webhook.command()
-@config_options
-def status(**flags: Any) -> None:
+@pass_reader
+@config_option
+def status(reader: Reader, config: str) -> None:
     """Show where each target stands. Exits 3 with dead letters or a standing error."""
-    _run("status", reports.status, **flags)
+    _run(reports.status, reader.db, config)
 
 
 @webhook.command()
-@config_options
+@pass_reader
+@config_option
 @click.option("--target", required=True, metavar="ID", help="One that has left the config.")
-def forget(target: str, **flags: Any) -> None:
+def forget(reader: Reader, config: str, target: str) -> None:
     """Delete a target's cursors and dead letters, so that pruning no longer waits for it."""
-    _run("forget", reports.forget, target, **flags)
+    _run(reports.forget, reader.db, config, target)
 
 
 @webhook.group(cls=Group)
@@ -57,27 +60,21 @@ def dlq() -> None:
 
 
 @dlq.command("list")
+@pass_reader
 @letter_options
-def list_letters(target: str | None, limit: int, **flags: Any) -> None:
+def list_letters(reader: Reader, config: str, target: str | None, limit: int) -> None:
     """List dead letters, the pending ones first."""
-    _run("dlq list", reports.dead_letters, target, limit, **flags)
+    _run(reports.dead_letters, reader.db, config, target, limit)
 
 
 @dlq.command()
+@pass_reader
 @letter_options
-def replay(target: str | None, limit: int, **flags: Any) -> None:
+def replay(reader: Reader, config: str, target: str | None, limit: int) -> None:
     """Send pending letters again, byte for byte. Exits 3 if any is left."""
-    _run("dlq replay", reports.replay, target, limit, **flags)
+    _run(reports.replay, reader.db, config, target, limit)
 
 
-def _run(
-    name: str,
-    command: Callable[..., reports.Conclusion],
-    *arguments: object,
-    db: str,
-    program: str | None,
-    config: str,
-) -> None:
-    with closing(open_to_read(db)) as journal, storage_errors(db):
-        journal.require_watched(program, f"webhook {name}")
-        conclude(*command(journal, load_targets(config, journal), *arguments))
+def _run(command: Callable[..., reports.Conclusion], db: Database, config: str, *more: Any) -> None:
+    with storage_errors(db.path):
+        conclude(*command(db, load_targets(config, db), *more))
