@@ -9,7 +9,7 @@ import msgspec
 
 from reeflog.base.errors import Refused
 from reeflog.base.moments import Moment, Slot, Time
-from reeflog.cli.flags import ADDRESS, MOMENT, SLOT, Whole, db_option, start_of, together
+from reeflog.cli.flags import ADDRESS, MOMENT, SLOT, db_option, start_of, together, whole
 from reeflog.cli.output import report
 from reeflog.cli.parsing import Group
 from reeflog.journal import status
@@ -85,7 +85,7 @@ def remove(named: tuple[str, ...], path: str | None, db: str, program: str | Non
 @click.option("--after", type=ADDRESS, help="Go on from the `next_after` of the last page.")
 @click.option(
     "--limit",
-    type=Whole(1, PAGE_ADDRESSES_MAX),
+    type=whole(1, PAGE_ADDRESSES_MAX),
     default=status.PAGE_ADDRESSES,
     show_default=True,
     help="Addresses in a page.",

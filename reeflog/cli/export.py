@@ -1,6 +1,5 @@
 """`export entries`, `export transfers` and `export events`."""
 
-import importlib.util
 import os
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from msgspec import structs
 
 from reeflog.base.errors import Refused
 from reeflog.base.moments import Moment
+from reeflog.base.settings import require_extra
 from reeflog.base.text import quote
 from reeflog.cli.flags import ADDRESS, journal_option, since_option, together, until_option
 from reeflog.cli.output import INCOMPLETE, note
@@ -116,10 +116,7 @@ def _encoder(name: str | None, to: str | None) -> Encode:
         return csv_of if name == "csv" else jsonl_of
     if to is None and sys.stdout.isatty():
         raise Refused("Parquet is not text; give --to FILE")
-    if importlib.util.find_spec("pyarrow") is None:
-        raise Refused(
-            "Parquet needs an extra that is not installed; run: pip install 'reeflog[parquet]'"
-        )
+    require_extra("Parquet", "parquet", "pyarrow")
     from reeflog.delivery.export.parquet import parquet_of
 
     return parquet_of

@@ -3,8 +3,9 @@
 import re
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import wraps
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -21,67 +22,56 @@ T = TypeVar("T")
 LINE_END = "\r\n"  # A script saved on Windows leaves a CR on the last word of each line.
 
 
-def _refuse(param: click.Parameter | None, shown: str, problem: str) -> NoReturn:
-    name = param.opts[0] if isinstance(param, click.Option) else "argument"
-    raise Refused(f"{name} {quote(shown)} {problem}")
+@dataclass
+class Parsed(click.ParamType[T]):
+    """`parse` raises ValueError with the rest of a sentence that begins with the flag's value."""
 
-
-class Whole(click.ParamType[int]):
-    name = "n"
-
-    def __init__(self, least: int, most: int) -> None:
-        self._range = range(least, most + 1)
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        text = str(value).rstrip(LINE_END)
-        if not re.fullmatch("[0-9]{1,30}", text) or int(text) not in self._range:
-            bounds = f"from {self._range[0]} to {self._range[-1]}"
-            _refuse(param, urls.mask(text), f"is not valid; give a whole number {bounds}")
-        return int(text)
-
-
-class _Address(click.ParamType[str]):
-    name = "address"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        if not is_address(address := str(value).strip()):
-            _refuse(param, urls.mask(value), "is not an address; give 32 bytes in base58")
-        return address
-
-
-class Url(click.ParamType[str]):
-    name = "url"
-
-    def __init__(self, schemes: tuple[str, ...]) -> None:
-        self._schemes = schemes
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        try:
-            return urls.check(value.rstrip(LINE_END), self._schemes)
-        except ValueError as error:
-            _refuse(param, urls.redact(value), f"cannot be dialled: {error}")
-
-
-class _When(click.ParamType[T]):
-    def __init__(self, name: str, parse: Callable[[str, float], T]) -> None:
-        self.name = name
-        self._parse = parse
+    name: str
+    parse: Callable[[str], T]
+    hide_secrets: Callable[[str], str] = urls.mask
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> T:
+        text = str(value).rstrip(LINE_END)
         try:
-            return self._parse(value, time.time())
+            return self.parse(text)
         except ValueError as error:
-            _refuse(param, urls.mask(value), str(error))
+            flag = param.opts[0] if isinstance(param, click.Option) else "argument"
+            raise Refused(f"{flag} {quote(self.hide_secrets(text))} {error}") from None
 
 
-COUNT = Whole(0, COUNT_MAX)
-SECONDS = Whole(0, SECONDS_MAX)
-SLOT = Whole(0, moments.SLOT_MAX)
-MOMENT = _When("when", moments.parse)
-TIME = _When("time", moments.parse_time)
-ADDRESS = _Address()
-HTTP_URL = Url(urls.HTTP)
-WS_URL = Url(urls.WEBSOCKET)
+def whole(least: int, most: int) -> Parsed[int]:
+    def parse(text: str) -> int:
+        if not (re.fullmatch("[0-9]{1,30}", text) and least <= int(text) <= most):
+            raise ValueError(f"is not valid; give a whole number from {least} to {most}")
+        return int(text)
+
+    return Parsed("n", parse)
+
+
+def url(schemes: tuple[str, ...]) -> Parsed[str]:
+    def parse(text: str) -> str:
+        try:
+            return urls.check(text, schemes)
+        except ValueError as error:
+            raise ValueError(f"cannot be dialled: {error}") from None
+
+    return Parsed("url", parse, urls.redact)
+
+
+def _address(text: str) -> str:
+    if not is_address(text.strip()):
+        raise ValueError("is not an address; give 32 bytes in base58")
+    return text.strip()
+
+
+COUNT = whole(0, COUNT_MAX)
+SECONDS = whole(0, SECONDS_MAX)
+SLOT = whole(0, moments.SLOT_MAX)
+MOMENT = Parsed("when", lambda text: moments.parse(text, time.time()))
+TIME = Parsed("time", lambda text: moments.parse_time(text, time.time()))
+ADDRESS = Parsed("address", _address)
+HTTP_URL = url(urls.HTTP)
+WS_URL = url(urls.WEBSOCKET)
 
 
 def start_of(since: moments.Moment | None, since_slot: int | None) -> moments.Moment | None:
@@ -180,7 +170,7 @@ start_options = together(
     _setting("--reorg-every", SECONDS, "Seconds between checks for a rollback."),
     _setting("--reorg-limit", COUNT, "Events that one check asks about."),
     _setting("--reorg-lookback", COUNT, "Slots that one check looks back."),
-    _setting("--hydrators", Whole(0, HYDRATORS_MAX), "Hydrator processes."),
+    _setting("--hydrators", whole(0, HYDRATORS_MAX), "Hydrator processes."),
     content_options,
     click.option("--webhook-config", metavar="FILE", help="Push to these targets."),
     _setting("--webhook-every", SECONDS, "The longest wait between pushes, in seconds."),

@@ -7,7 +7,7 @@ import click
 from reeflog.base.clock import Clock
 from reeflog.base.errors import Refused
 from reeflog.base.settings import SECONDS_MAX
-from reeflog.cli.flags import COUNT, Whole, pass_reader
+from reeflog.cli.flags import COUNT, pass_reader, whole
 from reeflog.cli.output import INCOMPLETE, note, report
 from reeflog.journal import debts
 from reeflog.journal.database import Database
@@ -21,7 +21,7 @@ from reeflog.ops.facts import gather
 @pass_reader
 @click.option(
     "--patience",
-    type=Whole(1, SECONDS_MAX),
+    type=whole(1, SECONDS_MAX),
     default=judging.PATIENCE_S,
     show_default=True,
     help="Seconds that a fault may last before it counts; twice that for the slow ones.",

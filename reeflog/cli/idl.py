@@ -8,7 +8,7 @@ import click
 import msgspec
 from click.core import ParameterSource
 
-from reeflog.cli.flags import ADDRESS, Whole, journal_option
+from reeflog.cli.flags import ADDRESS, journal_option, whole
 from reeflog.cli.output import note, report
 from reeflog.cli.parsing import Group
 from reeflog.decoding.check import Report, inspect, measure
@@ -26,7 +26,7 @@ def idl() -> None:
 @click.argument("file")
 @journal_option
 @click.option("--program", type=ADDRESS, help="The address, if the IDL names none.")
-@click.option("--last", type=Whole(1, 2**62), help="Read only this many of the newest rows.")
+@click.option("--last", type=whole(1, 2**62), help="Read only this many of the newest rows.")
 def check(file: str, db: str, program: str | None, last: int | None) -> None:
     """Say what in an IDL is unsupported, and how much of the journal it decodes."""
     db_given = click.get_current_context().get_parameter_source("db") != ParameterSource.DEFAULT

@@ -6,12 +6,10 @@ from typing import Any
 
 import click
 
-from reeflog.base import urls
 from reeflog.base.errors import Refused
 from reeflog.base.settings import require_extra
 from reeflog.base.signals import Signals
-from reeflog.base.text import quote
-from reeflog.cli.flags import COUNT, Url, pass_reader
+from reeflog.cli.flags import COUNT, Parsed, pass_reader, url
 from reeflog.cli.output import conclude, note, report
 from reeflog.cli.tail import view_of, view_options
 from reeflog.delivery.bookmarks import BookmarkCursor
@@ -20,28 +18,31 @@ from reeflog.journal.reader import Channel, Reader
 NAME_MAX_CHARS = 100
 
 
-def _name(_: click.Context, param: click.Parameter, text: str | None) -> str | None:
-    if text and not (len(text) <= NAME_MAX_CHARS and re.fullmatch(r"(?a)[\w-]+(\.[\w-]+)*", text)):
-        raise Refused(
-            f"{param.opts[0]} {quote(urls.mask(text))} is not valid; give up to {NAME_MAX_CHARS} "
-            "letters, digits, - and _, in words joined by dots"
+def _name(text: str) -> str:
+    if len(text) > NAME_MAX_CHARS or not re.fullmatch(r"(?a)[\w-]+(\.[\w-]+)*", text):
+        raise ValueError(
+            f"is not valid; give up to {NAME_MAX_CHARS} letters, digits, - and _, in words joined "
+            "by dots"
         )
     return text
+
+
+NAME = Parsed("text", _name)
 
 
 @click.command()
 @pass_reader
 @click.option(
     "--nats",
-    type=Url(("nats", "tls")),
+    type=url(("nats", "tls")),
     envvar="REEFLOG_NATS_URL",
     help="The server (or REEFLOG_NATS_URL, which keeps a password off the command line).",
 )
-@click.option("--subject", callback=_name, help="[default: reeflog.<program>.<channel>]")
-@click.option("--name", callback=_name, help="Of the cursor.  [default: the subject]")
+@click.option("--subject", type=NAME, help="[default: reeflog.<program>.<channel>]")
+@click.option("--name", type=NAME, help="Of the cursor.  [default: the subject]")
 @click.option("--after", type=COUNT, help="Start after this id, whatever the cursor says.")
 @click.option("--once", is_flag=True, help="Stop when caught up, or at the first failure.")
-@click.option("--forget", callback=_name, metavar="NAME", help="Drop a cursor, and do no more.")
+@click.option("--forget", type=NAME, metavar="NAME", help="Drop a cursor, and do no more.")
 @view_options
 def relay(
     reader: Reader,

@@ -7,25 +7,15 @@ from typing import Any
 import click
 
 from reeflog.base.settings import load_settings
-from reeflog.cli.flags import COUNT, SLOT, Whole, content_options, rpc_options, together
+from reeflog.cli.flags import COUNT, SLOT, Parsed, content_options, rpc_options, together, whole
 from reeflog.cli.output import conclude, progress_bars
 from reeflog.cli.parsing import BARE
 from reeflog.pipeline.audit import report as scan
 from reeflog.pipeline.hydrate import report as hydrating
 from reeflog.pipeline.seal import report as sealing
 
-
-class _Anchor(click.ParamType[scan.Anchor]):
-    name = "slot"
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> scan.Anchor:
-        return "ceiling" if value == BARE else SLOT.convert(value, param, ctx)
-
-
 _BATCH: dict[str, Any] = {
-    "type": Whole(0, 100),
+    "type": whole(0, 100),
     "default": 100,
     "help": "Addresses in one call; 0 turns that part off.",
 }
@@ -36,7 +26,7 @@ window_options = together(
     click.option("--since-slot", type=SLOT, help="The window's bottom.  [default: the origin]"),
     click.option(
         "--anchor-slot",
-        type=_Anchor(),
+        type=Parsed("slot", lambda text: "ceiling" if text == BARE else SLOT.parse(text)),
         is_flag=False,
         flag_value=BARE,
         help="The window's top; bare, the journal's ceiling.  [default: the finalized tip]",

@@ -11,8 +11,9 @@ import click
 import msgspec
 
 from reeflog.base.errors import Refused
+from reeflog.base.settings import require_extra
 from reeflog.base.text import quote
-from reeflog.cli.flags import ADDRESS, COUNT, SECONDS, Whole
+from reeflog.cli.flags import ADDRESS, COUNT, SECONDS, whole
 from reeflog.cli.output import note
 from reeflog.simnet import PROGRAM, Chain, Faults, Node, Replay, Server, Ticker, Traffic, Tx
 from reeflog.simnet.replay import load_recorded
@@ -25,20 +26,20 @@ _HOUR_MS = 3_600_000
 
 @click.command(context_settings={"show_default": True})
 @click.option(
-    "--port", type=Whole(0, 65534), default=8899, help="The socket takes the next; 0 is any two."
+    "--port", type=whole(0, 65534), default=8899, help="The socket takes the next; 0 is any two."
 )
-@click.option("--grpc-port", type=Whole(0, 65535), help="Serve Yellowstone gRPC too; 0 is any.")
+@click.option("--grpc-port", type=whole(0, 65535), help="Serve Yellowstone gRPC too; 0 is any.")
 @click.option("--program", type=ADDRESS, help="The program.  [default: a made-up one]")
 @click.option("--replay", metavar="FILE", help="Play recorded getTransaction results.")
 @click.option("--cycle", is_flag=True, help="Repeat the recording under fresh signatures.")
-@click.option("--rate", type=Whole(0, 100_000), default=10, help="Transactions a second.")
-@click.option("--slot-ms", type=Whole(1, 10_000), default=200, help="The length of a slot.")
+@click.option("--rate", type=whole(0, 100_000), default=10, help="Transactions a second.")
+@click.option("--slot-ms", type=whole(1, 10_000), default=200, help="The length of a slot.")
 @click.option(
-    "--finality-lag", type=Whole(0, 10_000), default=32, help="Slots from confirmed to finalized."
+    "--finality-lag", type=whole(0, 10_000), default=32, help="Slots from confirmed to finalized."
 )
 @click.option("--seed", type=COUNT, default=0, help="Decides the transactions and the faults.")
-@click.option("--drop", type=Whole(0, 100), metavar="PERCENT", help="Notifications to lose.")
-@click.option("--latency-ms", type=Whole(0, _HOUR_MS), help="Delay each HTTP reply.")
+@click.option("--drop", type=whole(0, 100), metavar="PERCENT", help="Notifications to lose.")
+@click.option("--latency-ms", type=whole(0, _HOUR_MS), help="Delay each HTTP reply.")
 @click.option("--chaos", is_flag=True, help="Add forks, phantoms, losses, lag and errors.")
 @click.option("--seconds", type=SECONDS, help="Stop after this long.  [default: never]")
 @click.option("--truth", metavar="FILE", help="On exit, write the finalized transactions here.")
@@ -101,10 +102,9 @@ def simnet(
 
 
 def _serve_grpc(stack: ExitStack, node: Node, port: int) -> str:
-    try:
-        from reeflog.simnet.geyser import Geyser
-    except ImportError:
-        raise Refused("--grpc-port needs an extra: pip install 'reeflog[grpc]'") from None
+    require_extra("--grpc-port", "grpc", "grpc")
+    from reeflog.simnet.geyser import Geyser
+
     return stack.enter_context(Geyser(node, port)).url
 
 

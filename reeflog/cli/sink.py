@@ -4,28 +4,26 @@ import re
 
 import click
 
-from reeflog.base import urls
 from reeflog.base.errors import Refused
 from reeflog.base.settings import require_extra
 from reeflog.base.signals import Signals
-from reeflog.base.text import quote
-from reeflog.cli.flags import LINE_END, pass_reader
+from reeflog.cli.flags import Parsed, pass_reader
 from reeflog.cli.output import conclude, note, report
 from reeflog.decoding import load_idls
 from reeflog.delivery.bookmarks import BookmarkCursor
 from reeflog.journal.reader import Channel, Reader
 
 
-def _name(_: click.Context, param: click.Parameter, text: str | None) -> str | None:
-    if text is None:
-        return None
-    name = text.rstrip(LINE_END).lower()  # As SQL reads a name without quotes.
-    if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", name):
-        raise Refused(
-            f"{param.opts[0]} {quote(urls.mask(text))} is not valid; give up to 63 letters, "
-            "digits and _, starting with neither a digit nor pg_"
+def _name(text: str) -> str:
+    if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", text.lower()):
+        raise ValueError(
+            "is not valid; give up to 63 letters, digits and _, starting with neither a digit "
+            "nor pg_"
         )
-    return name
+    return text.lower()  # As SQL reads a name without quotes.
+
+
+NAME = Parsed("text", _name)
 
 
 @click.command()
@@ -36,13 +34,13 @@ def _name(_: click.Context, param: click.Parameter, text: str | None) -> str | N
     envvar="REEFLOG_SINK_URL",
     help="postgresql://... (or REEFLOG_SINK_URL, which keeps a password off the command line).",
 )
-@click.option("--schema", default="reeflog", show_default=True, callback=_name, help="For tables.")
+@click.option("--schema", default="reeflog", show_default=True, type=NAME, help="For tables.")
 @click.option("--idl", metavar="FILE", multiple=True, help="Add its tables. May be repeated.")
 @click.option("--settled", is_flag=True, help="Only finalized events, in chain order.")
 @click.option("--rebuild", is_flag=True, help="First decode all that the journal keeps again.")
 @click.option("--once", is_flag=True, help="Stop when caught up, or at the first failure.")
-@click.option("--name", callback=_name, help="Of the journal's bookmark.  [default: the schema]")
-@click.option("--forget", callback=_name, metavar="NAME", help="Drop a bookmark, and do no more.")
+@click.option("--name", type=NAME, help="Of the journal's bookmark.  [default: the schema]")
+@click.option("--forget", type=NAME, metavar="NAME", help="Drop a bookmark, and do no more.")
 def sink(
     reader: Reader,
     to: str | None,

@@ -6,7 +6,7 @@ import click
 
 from reeflog.base.clock import Clock
 from reeflog.base.errors import Refused
-from reeflog.cli.flags import Whole, db_option
+from reeflog.cli.flags import db_option, whole
 from reeflog.cli.output import conclude, report
 from reeflog.journal import retention
 from reeflog.journal.backup import backup as take_backup
@@ -18,8 +18,8 @@ from reeflog.pipeline.prune.report import prune as prune_to
 
 @click.command()
 @db_option
-@click.option("--retain-days", type=Whole(0, 36_500), help="Remove events seen longer ago.")
-@click.option("--retain-megabytes", type=Whole(1, 2**40), help="Remove events until the rest fit.")
+@click.option("--retain-days", type=whole(0, 36_500), help="Remove events seen longer ago.")
+@click.option("--retain-megabytes", type=whole(1, 2**40), help="Remove events until the rest fit.")
 def prune(
     db: str, program: str | None, retain_days: int | None, retain_megabytes: int | None
 ) -> None:
