@@ -167,3 +167,29 @@ def test_under_blocks_an_account_that_was_closed_after_the_wallets_origin_is_fou
     pay(world)
 
     assert [row["signature"] for row in world.rows("settled") if row["late"]] == [deposit.signature]
+
+
+@pytest.mark.parametrize("audit", ["index", "blocks"])
+def test_an_account_that_was_closed_above_the_watermark_is_found(make_world, audit):
+    world = make_world(audit=audit).start()
+    bank = Bank(world.chain)
+    usd = bank.create_mint("usd")
+    world.chain.submit(bank.deposit(ANN, 10**9))
+    world.chain.submit(bank.open_account(SIDE, ANN, usd))
+    world.turn()
+    deposit = world.chain.submit(bank.deposit(SIDE, 9, usd))
+    world.settle()
+    world.submit(Watch([ANN], wallet=True))
+    world.run(10)
+    world.faults.drop_rate = 1
+    world.chain.submit(bank.pay(SIDE, BOB, 9, usd))
+    closing = world.chain.submit(bank.close_account(SIDE, usd))
+    world.chain.finalize()
+    world.faults.hidden_blocks[closing.slot] = -32004
+    world.submit(AskHistory([ANN], deposit.slot))
+    pay(world)
+    world.faults.hidden_blocks.clear()
+    world.until(lambda: world.watermark > closing.slot)
+    pay(world)
+
+    assert deposit.signature in [row["signature"] for row in world.rows("settled")]

@@ -1,12 +1,16 @@
 """Wallets under the index audit: no token deposit is ever missing below the watermark."""
 
+import msgspec
 import pytest
 
 from reeflog.journal import addresses, status
 from reeflog.journal.proof import coverage, histories, suspects
 from reeflog.messages.commands import Unwatch, Watch
+from reeflog.messages.hydrate import Fetched
 from reeflog.ops import facts, health
-from reeflog.simnet import Bank, address
+from reeflog.pipeline.records import of_transaction
+from reeflog.simnet import PROGRAM, Bank, Chain, address
+from reeflog.solana.transaction import Transaction
 
 ANN, BOB, SIDE = map(address, ("ann", "bob", "side"))
 LOOK_UP = "getTokenAccountsByOwner"
@@ -163,3 +167,41 @@ def test_accounts_past_the_limit_hold_the_watermark_and_say_why(world, bank, usd
 
     assert world.watermark < opening.slot
     assert any("--audit blocks" in notice for notice in notices(world))
+
+
+def empty_and_close(world, bank, usd, **how):
+    return land(
+        world,
+        lambda: bank.burn(SIDE, 9, usd, payer=bank.faucet, **how),
+        lambda: bank.close_account(SIDE, usd, payer=bank.faucet, **how),
+    )
+
+
+def fetched(tx):
+    return of_transaction(msgspec.convert(tx.result(), Transaction))
+
+
+def settled_for(world, name):
+    return [row["signature"] for row in world.rows("settled") if name in row["addresses"]]
+
+
+@pytest.mark.parametrize("was_plain", [False, True])
+def test_an_account_is_found_in_an_envelope_that_came_before_its_wallet(make_world, was_plain):
+    world = make_world(chain=Chain(finality_lag=64)).start()
+    bank = Bank(world.chain)
+    usd = bank.create_mint("usd")
+    land(world, lambda: bank.open_account(SIDE, ANN, usd))
+    settle(world)
+    if was_plain:
+        world.submit(Watch([ANN]))
+    txs = land(world, lambda: bank.deposit(SIDE, 9, usd))
+    txs += empty_and_close(world, bank, usd, via=PROGRAM)
+    world.until(lambda: len(world.rows()) >= 2)
+    world.submit(Fetched([fetched(tx) for tx in txs[1:]], []))
+    assert world.status()["accounts_held"] == 2
+    world.submit(Watch([ANN], wallet=True))
+    assert addresses.latest_origin(world.db, [ANN], wallet=True) <= txs[0].slot
+    world.chain.finalize()
+    settle(world)
+
+    assert settled_for(world, ANN) == [tx.signature for tx in txs]

@@ -9,7 +9,8 @@ CREATE TABLE lost_dates (since_time INTEGER PRIMARY KEY, lack TEXT NOT NULL) STR
 
 ALTER TABLE histories ADD COLUMN lack TEXT; -- Why the last try left it owed.
 ALTER TABLE histories ADD COLUMN retry_at INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE histories ADD COLUMN read_slot INTEGER; -- A wallet's own events are read through it.
+-- A wallet's own events are read through this slot. Its token accounts were looked up at it.
+ALTER TABLE histories ADD COLUMN read_slot INTEGER;
 CREATE INDEX histories_due ON histories (retry_at, subject) WHERE is_paid = 0 AND is_listed = 1;
 
 -- Slots between the start of a plain address's history and its origin that nobody asked for.

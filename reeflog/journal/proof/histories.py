@@ -144,6 +144,23 @@ def wallets_owed(db: Database, limit: int) -> list[str]:
     return [coverage.wallet_of(subject) for subject in subjects]
 
 
+def any_asked(db: Database) -> bool:
+    return bool(db.value("SELECT 1 FROM histories LIMIT 1"))
+
+
+def note_look_up(db: Database, subject: str, slot: int) -> None:
+    """The first look-up since a wallet's history was asked for was answered at this slot."""
+    sql = "UPDATE histories SET read_slot = ? WHERE subject = ? AND read_slot IS NULL"
+    db.run(sql, slot, subject)
+
+
+def looked_up_at(db: Database, subject: str) -> int:
+    """LAST_SLOT while that look-up is yet to come, and -1 if there is no history."""
+    sql = "SELECT coalesce(read_slot, ?) FROM histories WHERE subject = ?"
+    slot: int = db.value(sql, LAST_SLOT, subject) or -1
+    return slot
+
+
 def record(change: Change, subject: str, listed: Span) -> None:
     db = change.db
     whole = asked(db, subject)

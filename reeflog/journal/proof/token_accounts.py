@@ -104,6 +104,7 @@ def looked_up(change: Change, found: LookedUp) -> None:
         for account in of(db, wallet.address):
             histories.ask(db, account, *history)
         histories.record(change, subject, history)
+        histories.note_look_up(db, subject, found.slot)
 
 
 def known(change: Change, found: AccountsKnown) -> None:
@@ -112,22 +113,31 @@ def known(change: Change, found: AccountsKnown) -> None:
     floor = coverage.floor(db, subject)
     if floor is None or has_unwatched(db, found.wallet):
         return
-    through = min(found.through_slot, read_through(db, found.wallet))
-    if through >= floor:
+    read = read_through(db, found.wallet)
+    # An envelope may have been stored before the wallet was added, or under the other audit.
+    own = db.column(
+        """SELECT envelope FROM mentions CROSS JOIN envelopes USING (seq)
+           WHERE address = ? AND via IN ('', 'owner') AND slot > ? AND slot <= ?""",
+        found.wallet,
+        known_through(db, found.wallet),
+        read,
+    )
+    recall(change, found.wallet, own)
+    if (through := min(found.through_slot, read)) >= floor:
         coverage.prove(db, subject, Span(floor, through))
 
 
 def read_envelopes(change: Change, envelopes: list[bytes]) -> None:
     db = change.db
-    counts, is_listing = addresses.counts(db), db.audit() == "index"
-    if not (counts.wallets and (is_listing or counts.histories_owed or counts.token_accounts)):
+    is_listing = db.audit() == "index"
+    if not (addresses.counts(db).wallets and (is_listing or histories.any_asked(db))):
         return
     for envelope in envelopes:
         tokens = _decode_tokens(unpack(envelope))
         for each in (*(tokens.token_changes or ()), *(tokens.token_state or ())):
             for owner in filter(None, (each.owner, each.authority, each.former_owner)):
                 wallet = _wallet(db, owner)
-                if each.address and wallet and (is_listing or _is_history(wallet, tokens.slot)):
+                if each.address and wallet and (is_listing or _is_history(db, wallet, tokens.slot)):
                     account = TokenAccount(each.address, each.mint)
                     _add(change, wallet, _news(db, wallet, [account]))
 
@@ -144,8 +154,11 @@ def recall(change: Change, address: str, envelopes: list[bytes]) -> None:
         _add(change, wallet, _news(change.db, wallet, accounts))
 
 
-def _is_history(wallet: _Wallet, slot: int) -> bool:
-    return wallet.since_slot is not None and wallet.since_slot <= slot < wallet.origin_slot
+def _is_history(db: Database, wallet: _Wallet, slot: int) -> bool:
+    """Whether an account closed in this slot may have a history that its look-up did not show."""
+    if wallet.since_slot is None or slot < wallet.since_slot:
+        return False
+    return slot <= histories.looked_up_at(db, coverage.accounts_of(wallet.address))
 
 
 def _wallet(db: Database, address: str) -> _Wallet | None:
