@@ -66,6 +66,7 @@ class Message(_Part):
     account_keys: list[str | StatedKey]
     instructions: list[Instruction]
     header: Header | None = None
+    address_table_lookups: list[_Part] | None = None
 
 
 class Signed(_Part):
@@ -127,6 +128,12 @@ class Transaction(_Part):
     @property
     def logs(self) -> list[str] | None:
         return self.meta.log_messages if self.meta else None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it came with its outcome, and with every key that it loaded from a table."""
+        lookups = self.transaction.message.address_table_lookups
+        return self.meta is not None and bool(self.meta.loaded_addresses or not lookups)
 
     @property
     def keys(self) -> list[str]:

@@ -75,7 +75,7 @@ def _examine(rpc: Rpc, task: Examine) -> Verdict | Denied:
             raise
         transaction, denied = None, False
     truth = None
-    if transaction and transaction.meta:
+    if transaction and transaction.is_whole:
         truth = records.of_transaction(transaction, task.watched)
         if isinstance(verdict := _compare(claim, truth, name), Stands):
             return verdict
