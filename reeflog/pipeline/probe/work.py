@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from reeflog.messages.probe import Contradiction, Probe, Probed
+from reeflog.messages.probe import COUNTED_SLOTS_MAX, Contradiction, Probe, Probed
 from reeflog.messages.wire import Outcome
 from reeflog.runtime.jobs import Jobs
 from reeflog.solana import blocks
@@ -13,6 +13,7 @@ from reeflog.solana.failures import Reason, RpcError
 from reeflog.solana.replies import BlockHeader, Checkpoint
 from reeflog.solana.rpc import Rpc
 
+COUNTING_CALLS_MAX = 16  # For a provider that lists few slots at a time.
 NEAR_TIP_SLOTS = 500
 STEPS_BACK = (1, 2, 4, 8, 16, 32, 64, 128)
 BELOW_FIRST_CHECKPOINT_SLOTS = 300  # A rollback deeper still is followed by its events.
@@ -26,9 +27,14 @@ def probe(task: Probe, rpc: Rpc) -> Outcome:
             first_kept = rpc.first_available_slot()
 
     tip = rpc.finalized_slot()
-    base = task.base if task.base and 0 <= tip - task.base.slot < task.span_max else None
-    near = max(tip + 1 - min(NEAR_TIP_SLOTS, task.span_max), 0)
-    slots = rpc.finalized_blocks(base.slot if base else near, tip)
+    reach = min(COUNTED_SLOTS_MAX, task.span_max * COUNTING_CALLS_MAX)
+    base = task.base if task.base and 0 <= tip - task.base.slot < reach else None
+    first = base.slot if base else max(tip + 1 - min(NEAR_TIP_SLOTS, task.span_max), 0)
+    slots = [
+        slot
+        for start in range(first, tip + 1, task.span_max)
+        for slot in rpc.finalized_blocks(start, min(start + task.span_max - 1, tip))
+    ]
     count, header = _newest_given(rpc, slots, tip)
     top = rpc.checkpoint = Checkpoint(slots[count - 1], header.blockhash, header.block_height)
     if base and not (slots[0] == base.slot and blocks.is_unbroken(base.height, top.height, count)):
