@@ -34,7 +34,7 @@ def errors(db: Database) -> dict[str, str]:
 
 def behind(db: Database) -> list[Place]:
     """The cursors that have rows waiting."""
-    places = [Place(*row) for row in db.rows("SELECT name, channel, value FROM bookmarks")]
+    places = db.rows_as(Place, "SELECT name, channel, value FROM bookmarks")
     # One that has failed from its first try has no bookmark, and counts while it keeps trying.
     for consumer in sorted(errors(db).keys() - {place.consumer for place in places}):
         if Lock(db.path, consumer.replace(" ", "-", 1)).is_held():

@@ -3,10 +3,11 @@
 import os
 import secrets
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
+from itertools import starmap
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import apsw
 import zstandard
@@ -51,6 +52,7 @@ Fact = Literal[
     "mended_through_slot",
     "accepted_reorg_id",
 ]
+T = TypeVar("T")
 
 
 class Damaged(Refused):
@@ -89,9 +91,17 @@ class Database(apsw.Connection):
     def rows(self, sql: str, *values: Any) -> list[Any]:
         return self.execute(sql, values).fetchall()
 
+    def rows_as(self, make: Callable[..., T], sql: str, *values: Any) -> list[T]:
+        """Each row, given to `make` as its arguments."""
+        return list(starmap(make, self.rows(sql, *values)))
+
     def value(self, sql: str, *values: Any) -> Any:
         row = self.row(sql, *values)
         return None if row is None else row[0]
+
+    def is_true(self, sql: str, *values: Any) -> bool:
+        """Whether there is a row, and its first value is neither 0 nor null."""
+        return bool(self.value(sql, *values))
 
     def column(self, sql: str, *values: Any) -> list[Any]:
         return [row[0] for row in self.execute(sql, values)]

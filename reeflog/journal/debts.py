@@ -131,20 +131,9 @@ def count_below(db: Database, debt: Content | Literal["seals"], slot: int) -> in
     return owed
 
 
-def first_owed(db: Database) -> list[tuple[int, str]]:
-    """The seq of the event that holds plain consumers, if any does, and why."""
-    return db.rows(
-        """SELECT seq, reason FROM events INDEXED BY events_payload_owed
-           WHERE payload_state = 'owed' ORDER BY seq LIMIT 1"""
-    )
-
-
-def first_envelope(db: Database) -> list[tuple[int, str]]:
-    """The same for consumers that want envelopes."""
-    return db.rows(
-        """SELECT seq, reason FROM events INDEXED BY events_envelope_owed
-           WHERE account_state = 'owed' ORDER BY seq LIMIT 1"""
-    )
+def first_owed(db: Database, debt: Content = "payloads") -> list[tuple[int, str]]:
+    """The seq of the event that holds the consumers which want this, if any does, and why."""
+    return db.rows(f"SELECT seq, reason FROM {_owing(debt)} ORDER BY seq LIMIT 1")
 
 
 def first_suspect(db: Database) -> list[tuple[int, str]]:
@@ -152,12 +141,13 @@ def first_suspect(db: Database) -> list[tuple[int, str]]:
 
 
 def owes_content(db: Database, seq: int) -> bool:
-    return bool(db.value("SELECT 1 FROM events WHERE seq = ? AND account_state = 'owed'", seq))
+    return db.is_true("SELECT 1 FROM events WHERE seq = ? AND account_state = 'owed'", seq)
 
 
 def unsealed(db: Database, after: tuple[int, int], through_seq: int, limit: int) -> list[Claim]:
     """Unsealed events in order of slot and seq, from just past such a pair."""
-    rows = db.rows(
+    return db.rows_as(
+        _claim,
         f"""SELECT {_CLAIM} FROM events INDEXED BY events_unsealed
             WHERE (seal = 'confirmed' OR seal = 'missing') AND slot >= ?1
                 AND (slot, seq) > (?1, ?2) AND seq <= ?3
@@ -166,39 +156,38 @@ def unsealed(db: Database, after: tuple[int, int], through_seq: int, limit: int)
         through_seq,
         limit,
     )
-    return [_claim(*row) for row in rows]
 
 
 def newest_sealed(db: Database, first_slot: int, limit: int) -> list[Claim]:
-    rows = db.rows(
+    return db.rows_as(
+        _claim,
         f"""SELECT {_CLAIM} FROM events WHERE slot >= ? AND seal IN ('finalized', 'error')
             ORDER BY slot DESC LIMIT ?""",
         first_slot,
         limit,
     )
-    return [_claim(*row) for row in rows]
 
 
 def suspects(db: Database, now_ms: int, limit: int) -> list[Claim]:
-    rows = db.rows(
+    return db.rows_as(
+        _claim,
         f"""SELECT {_CLAIM}, suspects.attempts FROM suspects CROSS JOIN events USING (seq)
             WHERE suspects.retry_at <= ? AND NOT denied ORDER BY suspects.seq LIMIT ?""",
         now_ms,
         limit,
     )
-    return [_claim(*row) for row in rows]
 
 
 def denied(db: Database) -> dict[int, list[Claim]]:
     """Denied suspects by slot, once every new suspect of that slot has been looked up."""
-    rows = db.rows(
+    claims = db.rows_as(
+        _claim,
         f"""WITH tried AS MATERIALIZED (
                 SELECT slot AS its_slot FROM suspects CROSS JOIN events USING (seq)
                 GROUP BY slot HAVING min(denied OR suspects.attempts) AND max(denied))
             SELECT {_CLAIM} FROM suspects CROSS JOIN events USING (seq)
-            WHERE denied AND slot IN tried ORDER BY slot, seq"""
+            WHERE denied AND slot IN tried ORDER BY slot, seq""",
     )
-    claims = (_claim(*row) for row in rows)
     return {slot: list(of_slot) for slot, of_slot in groupby(claims, attrgetter("slot"))}
 
 
@@ -251,8 +240,7 @@ def _owing(debt: str) -> str:
 
 
 def _wanted(db: Database, source: str, *values: int) -> list[Wanted]:
-    rows = db.rows(f"SELECT signature, slot, attempts FROM {source}", *values)
-    return [Wanted(*row) for row in rows]
+    return db.rows_as(Wanted, f"SELECT signature, slot, attempts FROM {source}", *values)
 
 
 def _claim(

@@ -55,11 +55,11 @@ def unreachable_history(db: Database) -> str | None:
 
 
 def unreachable(db: Database) -> list[Unreachable]:
-    rows = db.rows(
+    return db.rows_as(
+        Unreachable,
         """SELECT id, first_slot, detail FROM gaps INDEXED BY gaps_open
-           WHERE closed_at IS NULL AND detail IS NOT NULL ORDER BY id"""
+           WHERE closed_at IS NULL AND detail IS NOT NULL ORDER BY id""",
     )
-    return [Unreachable(*row) for row in rows]
 
 
 def unavailable(db: Database) -> Unavailable:

@@ -28,7 +28,7 @@ def signature_at(db: Database, channel: Channel, row_id: int) -> str | None:
 def has_other_addresses(db: Database, seq: int, addresses: int) -> bool:
     """Whether an event no longer names that many. The number may change until it is sealed."""
     sql = "SELECT json_array_length(addresses) != ? FROM events WHERE seq = ?"
-    return bool(db.value(sql, addresses, seq))
+    return db.is_true(sql, addresses, seq)
 
 
 class Watermark:

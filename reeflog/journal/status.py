@@ -245,12 +245,12 @@ def _signature_at_end(db: Database, direction: str) -> str | None:
 
 
 def _open_gaps(db: Database) -> list[OpenGap]:
-    rows = db.rows(
+    return db.rows_as(
+        OpenGap,
         f"""SELECT {", ".join(OpenGap.__struct_fields__)} FROM gaps
             WHERE closed_at IS NULL ORDER BY id LIMIT ?""",
         OPEN_GAPS_SHOWN,
     )
-    return [OpenGap(*row) for row in rows]
 
 
 def _calls(db: Database, endpoint: str | None = None) -> dict[str, int]:

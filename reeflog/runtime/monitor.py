@@ -78,7 +78,8 @@ class Monitor:
         tip = context.endpoints.tip()
         provable = None if tip is None else tip - TIP_MARGIN_SLOTS
         watermark = counts["complete_through_slot"]
-        envelope = debts.first_envelope(context.db) if context.settings.wants_envelopes else []
+        wants_envelopes = context.settings.wants_envelopes
+        envelope = debts.first_owed(context.db, "envelopes") if wants_envelopes else []
         snapshot = Snapshot(
             at=context.clock.wall_ms(),
             started_at=self._started_at,

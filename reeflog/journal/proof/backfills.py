@@ -128,7 +128,8 @@ def put_off(change: Change, order: PutOff) -> None:
 
 def unread(db: Database, wallet: str, now_ms: int, limit: int) -> list[Wanted]:
     """A wallet's own transactions that the journal held already, but without their envelopes."""
-    rows = db.rows(
+    return db.rows_as(
+        Wanted,
         f"""SELECT signature, slot, attempts FROM (
                 SELECT * FROM {_OWN} ORDER BY slot LIMIT {EVENTS_PER_STEP})
             WHERE account_state = 'owed' AND retry_at <= ?3 LIMIT ?4""",
@@ -137,7 +138,6 @@ def unread(db: Database, wallet: str, now_ms: int, limit: int) -> list[Wanted]:
         now_ms,
         limit,
     )
-    return [Wanted(*row) for row in rows]
 
 
 def review(change: Change, order: ReviewHistory) -> None:

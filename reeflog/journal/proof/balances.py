@@ -28,14 +28,12 @@ _Touched = set[tuple[int, int]]  # Holdings and slots.
 
 
 def is_behind(db: Database, through_position: int = coverage.LAST_SLOT) -> bool:
-    return bool(
-        db.value(
-            """SELECT EXISTS (SELECT 1 FROM envelopes) AND (
-                   EXISTS (SELECT 1 FROM unfollowed WHERE NOT is_mute)
-                   OR EXISTS (SELECT 1 FROM events WHERE position > 0 AND position <= ?
-                       AND position > (SELECT position FROM balance_progress)))""",
-            through_position,
-        )
+    return db.is_true(
+        """SELECT EXISTS (SELECT 1 FROM envelopes) AND (
+               EXISTS (SELECT 1 FROM unfollowed WHERE NOT is_mute)
+               OR EXISTS (SELECT 1 FROM events WHERE position > 0 AND position <= ?
+                   AND position > (SELECT position FROM balance_progress)))""",
+        through_position,
     )
 
 

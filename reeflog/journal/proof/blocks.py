@@ -35,13 +35,13 @@ def is_owed_again(db: Database, span: Span) -> bool:
 
 def owed_again(db: Database, within: Span) -> list[Span]:
     """Without the slots that were pruned since."""
-    rows = db.rows(
+    return db.rows_as(
+        Span,
         """SELECT max(first_slot, ?1), min(last_slot, ?2) FROM rereads
            WHERE last_slot >= ?1 AND first_slot <= ?2 AND ?1 <= ?2 ORDER BY first_slot""",
         max(within.first, coverage.first_kept_slot(db)),
         within.last,
     )
-    return [Span(*row) for row in rows]
 
 
 def unproven(db: Database, within: Span) -> list[Span]:
@@ -222,12 +222,12 @@ def _try_the_absent(change: Change, span: Span, scanned: Scanned) -> set[int]:
 
 
 def _held(db: Database, span: Span) -> list[Held]:
-    rows = db.rows(
+    return db.rows_as(
+        Held,
         f"""SELECT {recent.HELD_COLUMNS} FROM events INDEXED BY events_by_slot
             WHERE slot BETWEEN ? AND ? AND reorg_id = 0""",
         *span,
     )
-    return list(map(Held._make, rows))
 
 
 def _pay_again(db: Database, span: Span) -> None:

@@ -82,10 +82,6 @@ def watched_from(db: Database, holding: Holding) -> int | None:
     return int(max(min(slot for slot in row if slot is not None), coverage.first_kept_slot(db)))
 
 
-def is_program(db: Database, address: str) -> bool:
-    return bool(db.value("SELECT 1 FROM programs WHERE address = ?", address))
-
-
 def is_settled(db: Database, holding: Holding, span: Span) -> bool:
     """Whether nothing more is expected in these slots."""
     subjects = {holding.address, holding.account, coverage.accounts_of(holding.address)}
@@ -107,16 +103,14 @@ def is_settled(db: Database, holding: Holding, span: Span) -> bool:
 
 def lacks_envelope(db: Database, address: str, span: Span) -> bool:
     """Whether an event of the address in these slots may have changed a balance unseen."""
-    return bool(
-        db.value(
-            """SELECT 1 FROM mentions CROSS JOIN events USING (seq)
-               WHERE address = ? AND mentions.slot BETWEEN ? AND ? AND reorg_id = 0
-                   AND (account_state != 'held' OR position = 0
-                       OR seq IN (SELECT seq FROM unfollowed))
-               LIMIT 1""",
-            address,
-            *span,
-        )
+    return db.is_true(
+        """SELECT 1 FROM mentions CROSS JOIN events USING (seq)
+           WHERE address = ? AND mentions.slot BETWEEN ? AND ? AND reorg_id = 0
+               AND (account_state != 'held' OR position = 0
+                   OR seq IN (SELECT seq FROM unfollowed))
+           LIMIT 1""",
+        address,
+        *span,
     )
 
 
@@ -134,14 +128,12 @@ def newest_signature(db: Database, found: Break) -> str | None:
 
 
 def is_kept(db: Database, address: str, slot: int, signature: str) -> bool:
-    return bool(
-        db.value(
-            """SELECT 1 FROM events CROSS JOIN mentions USING (slot, seq)
-               WHERE (address, slot, signature, reorg_id) = (?, ?, ?, 0)""",
-            address,
-            slot,
-            signature,
-        )
+    return db.is_true(
+        """SELECT 1 FROM events CROSS JOIN mentions USING (slot, seq)
+           WHERE (address, slot, signature, reorg_id) = (?, ?, ?, 0)""",
+        address,
+        slot,
+        signature,
     )
 
 
@@ -233,13 +225,11 @@ def _unexplained(db: Database, holding: Holding) -> list[Break]:
 
 def _was_read_by_audit(db: Database, found: Break) -> bool:
     """An address's history comes from listings, under either audit."""
-    return bool(
-        db.value(
-            """SELECT ? >= max(blocks_from, coalesce(wallet_slot, origin_slot))
-               FROM balance_progress, addresses WHERE address = ?""",
-            found.span.first,
-            found.holding.address,
-        )
+    return db.is_true(
+        """SELECT ? >= max(blocks_from, coalesce(wallet_slot, origin_slot))
+           FROM balance_progress, addresses WHERE address = ?""",
+        found.span.first,
+        found.holding.address,
     )
 
 

@@ -14,7 +14,7 @@ JOURNAL_AHEAD_MAX_SLOTS = 10_000
 
 
 def read(db: Database) -> list[Checkpoint]:
-    return [Checkpoint(*row) for row in db.rows("SELECT * FROM checkpoints ORDER BY slot")]
+    return db.rows_as(Checkpoint, "SELECT * FROM checkpoints ORDER BY slot")
 
 
 def slots_ahead(db: Database) -> int:

@@ -245,14 +245,14 @@ def first_lister(db: Database, address: str, slot: int) -> str | None:
 
 
 def _proofs(db: Database, subject: str, within: Span) -> list[Span]:
-    rows = db.rows(
+    return db.rows_as(
+        Span,
         """SELECT first_slot, last_slot FROM proofs
            WHERE address = ? AND first_slot <= ? AND last_slot >= ?""",
         subject,
         within.last,
         within.first,
     )
-    return [Span(*row) for row in rows]
 
 
 def _laggards(db: Database, slot: int, limit: int = -1) -> Iterator[str]:

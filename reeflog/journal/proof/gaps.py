@@ -48,14 +48,14 @@ def streams_up(change: Change, up: StreamsUp) -> None:
 
 def outages(db: Database, within: Span) -> list[Span]:
     """Where no socket was delivering."""
-    rows = db.rows(
+    return db.rows_as(
+        Span,
         """SELECT first_slot, coalesce(last_slot, ?1) FROM gaps
            WHERE (last_slot >= ?2 OR last_slot IS NULL) AND first_slot <= ?1 AND cause != ?3""",
         within.last,
         within.first,
         HOLE,
     )
-    return [Span(*row) for row in rows]
 
 
 def note_hole(change: Change, listing: Span, first_missing: int) -> None:

@@ -58,7 +58,7 @@ def end_of(db: Database, address: str) -> int | None:
 
 
 def is_wallet(db: Database, subject: str) -> bool:
-    return bool(db.value("SELECT wallet FROM addresses WHERE address = ?", subject))
+    return db.is_true("SELECT wallet FROM addresses WHERE address = ?", subject)
 
 
 def asked(db: Database, subject: str) -> Span | None:
@@ -80,7 +80,7 @@ def owed_by(db: Database, subject: str) -> list[Span]:
 
 
 def is_unpaid(db: Database, subject: str) -> bool:
-    return bool(db.value("SELECT 1 FROM histories WHERE subject = ? AND is_paid = 0", subject))
+    return db.is_true("SELECT 1 FROM histories WHERE subject = ? AND is_paid = 0", subject)
 
 
 def unpaid_in(db: Database, subject: str) -> list[Span]:
@@ -189,13 +189,11 @@ def write_off_pruned(db: Database) -> None:
 
 def includes(db: Database, seq: int) -> bool:
     """Whether an event is in the history that was asked for one of its addresses."""
-    return bool(
-        db.value(
-            """SELECT 1 FROM events CROSS JOIN json_each(events.addresses) CROSS JOIN addresses
-               WHERE seq = ? AND address = value
-                   AND slot >= since_slot AND slot < coalesce(wallet_slot, origin_slot)""",
-            seq,
-        )
+    return db.is_true(
+        """SELECT 1 FROM events CROSS JOIN json_each(events.addresses) CROSS JOIN addresses
+           WHERE seq = ? AND address = value
+               AND slot >= since_slot AND slot < coalesce(wallet_slot, origin_slot)""",
+        seq,
     )
 
 
@@ -213,5 +211,4 @@ def note_progress(db: Database, subject: str) -> None:
 
 
 def _unasked(db: Database, address: str) -> list[Span]:
-    rows = db.rows("SELECT first_slot, last_slot FROM unasked WHERE address = ?", address)
-    return [Span(*row) for row in rows]
+    return db.rows_as(Span, "SELECT first_slot, last_slot FROM unasked WHERE address = ?", address)

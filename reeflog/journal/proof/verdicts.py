@@ -65,7 +65,7 @@ def _only_a_block_had(db: Database, seq: int) -> bool:
     """The balance chain found it. Listing its slots again would hold the watermark for ever."""
     sql = """SELECT listed_rank IS NULL AND replaces IS NULL AND source IN ('repair', 'backfill')
              FROM events WHERE seq = ?"""
-    return db.audit() == "index" and bool(db.value(sql, seq))
+    return db.audit() == "index" and db.is_true(sql, seq)
 
 
 def _settle_rivalry(change: Change, held: Held, slot: int, err: str | None) -> None:

@@ -88,7 +88,7 @@ def enrolled_url(db: Database, target: str) -> tuple[str, str] | None:
 
 
 def cursors(db: Database) -> list[TargetCursor]:
-    return [TargetCursor(*row) for row in db.rows("SELECT * FROM webhook_cursors")]
+    return db.rows_as(TargetCursor, "SELECT * FROM webhook_cursors")
 
 
 def cursor(db: Database, target: str, kind: Kind) -> TargetCursor | None:
@@ -97,14 +97,14 @@ def cursor(db: Database, target: str, kind: Kind) -> TargetCursor | None:
 
 
 def outbox(db: Database, target: str, kind: Kind, limit: int = -1) -> list[Outgoing]:
-    rows = db.rows(
+    return db.rows_as(
+        Outgoing,
         f"""SELECT id, seq, body, kind = 'event' AND {_AWAITS_RETRACTION}, attempts, refusals
             FROM webhook_outbox AS item WHERE target = ?1 AND kind = ?2 ORDER BY id LIMIT ?3""",
         target,
         kind,
         limit,
     )
-    return [Outgoing(*row) for row in rows]
 
 
 def next_letter(db: Database, target: str, after: int) -> Outgoing | None:
@@ -119,14 +119,14 @@ def next_letter(db: Database, target: str, after: int) -> Outgoing | None:
 
 def letters(db: Database, target: str, limit: int) -> list[Letter]:
     """The pending ones come first."""
-    rows = db.rows(
+    return db.rows_as(
+        Letter,
         """SELECT target, 'event', target || ':event:' || seq, seq, state, reason, status, attempts,
                first_failed_at, last_failed_at, replayed_at
            FROM webhook_letters WHERE target = ? ORDER BY state, id LIMIT ?""",
         target,
         limit,
     )
-    return [Letter(*row) for row in rows]
 
 
 def letters_pending(db: Database, target: str) -> int:
