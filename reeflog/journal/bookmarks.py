@@ -1,20 +1,31 @@
 """Reading the bookmarks that consumers keep in the journal."""
 
+from typing import NamedTuple
+
 import msgspec
 
 from reeflog.journal.database import Database, storage_errors
-from reeflog.journal.reader import TABLES, Channel, last_id
-
-# Ids are consecutive, except that `restore` moves them on by far more than this.
-_JUMP = 2**40
+from reeflog.journal.reader import Channel, rows_after
 
 Marks = dict[Channel, int]
+
+
+class Place(NamedTuple):
+    """A consumer's cursor on one channel."""
+
+    consumer: str  # Its kind and its name, such as `relay main`.
+    channel: Channel
+    after: int
 
 
 class ConsumerLag(msgspec.Struct):
     kind: str  # The way of delivering, such as "api" or "relay".
     name: str
     lag: int  # Rows after its cursor, whatever it filters by.
+
+
+def places(db: Database) -> list[Place]:
+    return db.rows_as(Place, "SELECT name, channel, value FROM bookmarks")
 
 
 def of_kind(db: Database, kind: str) -> dict[str, Marks]:
@@ -38,14 +49,7 @@ def lags(db: Database) -> list[ConsumerLag]:
 
 
 def lag(db: Database, marks: Marks) -> int:
-    return sum(_rows_after(db, channel, value) for channel, value in marks.items())
-
-
-def _rows_after(db: Database, channel: Channel, value: int) -> int:
-    if (rows := last_id(db, channel) - value) > _JUMP:
-        table, key, members = TABLES[channel]
-        rows = db.value(f"SELECT count(*) FROM {table} WHERE {members} AND {key} > ?", value)
-    return max(rows, 0)
+    return sum(rows_after(db, channel, value) for channel, value in marks.items())
 
 
 def _holders(db: Database, pattern: str) -> dict[str, Marks]:

@@ -1,10 +1,10 @@
 """Where the consumers that the journal knows stand: webhook targets and holders of bookmarks."""
 
-from typing import NamedTuple
-
+from reeflog.journal import bookmarks
+from reeflog.journal.bookmarks import Place
 from reeflog.journal.database import Database
 from reeflog.journal.locks import Lock
-from reeflog.journal.reader import Channel, hold_after, last_id
+from reeflog.journal.reader import hold_after, last_id
 from reeflog.journal.webhooks import deliveries
 from reeflog.messages.commands import Note
 
@@ -12,14 +12,6 @@ TARGET = "webhook target "
 ERROR_MAX_CHARS = 500
 
 _ERROR_OF = "error of "
-
-
-class Place(NamedTuple):
-    """A consumer's cursor on one channel."""
-
-    consumer: str  # Its kind and its name, such as `relay main`.
-    channel: Channel
-    after: int
 
 
 def error_note(consumer: str, error: str | None) -> Note:
@@ -34,7 +26,7 @@ def errors(db: Database) -> dict[str, str]:
 
 def behind(db: Database) -> list[Place]:
     """The cursors that have rows waiting."""
-    places = db.rows_as(Place, "SELECT name, channel, value FROM bookmarks")
+    places = bookmarks.places(db)
     # One that has failed from its first try has no bookmark, and counts while it keeps trying.
     for consumer in sorted(errors(db).keys() - {place.consumer for place in places}):
         if Lock(db.path, consumer.replace(" ", "-", 1)).is_held():

@@ -35,6 +35,8 @@ Channel = Literal["events", "settled", "reorgs"]
 PAGE_ROWS_MAX = 1000
 PAGE_BYTES_MAX = 16 * 2**20
 
+# Ids are consecutive but for the holes that `restore` leaves, and each of those is wider than this.
+HOLE_MIN_IDS = 100_000
 _LOG_KEYS = ("logs", "logs_truncated")
 _ENVELOPE_KEYS = ("payload_state", "accounts", "account_state")
 PRUNED: dict[Channel, Fact] = {
@@ -338,6 +340,21 @@ def last_id(db: Database, channel: Channel) -> int:
     """Of the newest row. After `restore` the channel's counter is far past it."""
     table, key, members = TABLES[channel]
     return db.value(f"SELECT max({key}) FROM {table} WHERE {members}") or 0
+
+
+def rows_after(db: Database, channel: Channel, after: int, through: int = 2**63 - 1) -> int:
+    """Count without a scan: halve the range until no piece is wide enough to hide a hole."""
+    table, key, members = TABLES[channel]
+    within = f"FROM {table} WHERE {members} AND {key} > ?1 AND {key} <= ?2"
+    first, last = db.row(
+        f"SELECT (SELECT min({key}) {within}), (SELECT max({key}) {within})", after, through
+    )
+    if first is None:
+        return 0
+    if last - first < HOLE_MIN_IDS:
+        return int(last - first + 1)
+    middle = (first + last) // 2
+    return rows_after(db, channel, after, middle) + rows_after(db, channel, middle, through)
 
 
 def hold_after(db: Database, channel: Channel, after: int, needs_envelope: bool) -> Hold | None:

@@ -7,7 +7,8 @@ one number says where it now begins.
 from itertools import takewhile
 from typing import NamedTuple
 
-from reeflog.journal import signatures
+from reeflog.journal import bookmarks, signatures
+from reeflog.journal.bookmarks import Place
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database, Fact
 from reeflog.journal.events import mentions, recent
@@ -32,12 +33,6 @@ class Old(NamedTuple):
 class Step(NamedTuple):
     events: list[Old]
     held_by: str | None  # Why it takes fewer than the limit asks for.
-
-
-class Mark(NamedTuple):
-    reader: str
-    channel: str
-    value: int
 
 
 def limit_of(days: int | None, megabytes: int | None, now_ms: int) -> Prune:
@@ -118,12 +113,11 @@ def _first_open_slot(db: Database) -> tuple[int, str]:
     return min((each for each in candidates if each[0] is not None), key=lambda each: each[0])
 
 
-def _marks(db: Database) -> list[Mark]:
-    rows = db.rows("SELECT name, channel, value FROM bookmarks") + deliveries.bookmarks(db)
-    return [Mark(*row) for row in rows]
+def _marks(db: Database) -> list[Place]:
+    return bookmarks.places(db) + deliveries.bookmarks(db)
 
 
-def _hold(old: Old, open_slot: tuple[int, str], marks: list[Mark]) -> str | None:
+def _hold(old: Old, open_slot: tuple[int, str], marks: list[Place]) -> str | None:
     if not old.reorg_id:
         slot, why = open_slot
         if old.position is None:
@@ -134,15 +128,15 @@ def _hold(old: Old, open_slot: tuple[int, str], marks: list[Mark]) -> str | None
             return f"slot {slot} {why}"
     ids = {"events": old.seq, "settled": old.position or 0, "reorgs": old.reorg_id}
     for mark in marks:
-        if ids[mark.channel] > mark.value:
-            return f"seq {old.seq} is still owed to {mark.reader}"
+        if ids[mark.channel] > mark.after:
+            return f"seq {old.seq} is still owed to {mark.consumer}"
     return None
 
 
 def _prune_retractions(db: Database, last_seq: int) -> None:
     """They go in their own order, up to the first whose event is kept or that a reader is owed."""
     kept = db.value("SELECT min(reorg_id) - 1 FROM retractions WHERE seq > ?", last_seq)
-    read = [mark.value for mark in _marks(db) if mark.channel == "reorgs"]
+    read = [mark.after for mark in _marks(db) if mark.channel == "reorgs"]
     through = min([db.counter("reorg_id") if kept is None else kept, *read])
     gone = db.column("DELETE FROM retractions WHERE reorg_id <= ? RETURNING reorg_id", through)
     _raise_edge(db, "pruned_reorgs", max(gone, default=0))

@@ -10,6 +10,8 @@ import msgspec
 from reeflog.base import urls
 from reeflog.base.clock import BACKOFF_MAX_S, Cadence
 from reeflog.journal import consumers, debts, status
+from reeflog.journal.bookmarks import Place
+from reeflog.journal.reader import rows_after
 from reeflog.journal.snapshot import (
     Backlog,
     EndpointView,
@@ -20,7 +22,6 @@ from reeflog.journal.snapshot import (
     StreamView,
     WorkerView,
 )
-from reeflog.journal.webhooks.deliveries import rows_after
 from reeflog.messages.audit import TIP_MARGIN_SLOTS
 from reeflog.messages.commands import Note
 from reeflog.messages.wallets import LookUp
@@ -64,7 +65,7 @@ class Monitor:
         self._envelope: Lasting[int] = Lasting()
         self._watermark: Lasting[int | None] = Lasting()
         self._short: Lasting[bool] = Lasting()
-        self._still: Lasting[consumers.Place] = Lasting()
+        self._still: Lasting[Place] = Lasting()
         self._began_at = context.clock.now()
         self._proof_lag = ProofLag()
         steady_s = STEADY_AFTER_STALLS * context.settings.stall_seconds + BACKOFF_MAX_S

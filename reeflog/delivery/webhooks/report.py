@@ -17,6 +17,7 @@ from reeflog.delivery.webhooks.config import TARGETS_MAX, enrolment
 from reeflog.delivery.webhooks.protocol import BUSY
 from reeflog.delivery.webhooks.sender import Busy, GoOn, Progress, WebhookSender
 from reeflog.journal.database import Database
+from reeflog.journal.reader import rows_after
 from reeflog.journal.webhooks import deliveries
 from reeflog.journal.webhooks.deliveries import Letter, Standing
 from reeflog.journal.webhooks.receipts import start_after
@@ -270,6 +271,6 @@ def _unstarted(db: Database, target: Target) -> Standing:
         target.channel,
         next_seq=events,
         next_reorg_id=reorgs,
-        pending_events=deliveries.rows_after(db, target.channel, events),
-        pending_retractions=deliveries.rows_after(db, "reorgs", reorgs),
+        pending_events=rows_after(db, target.channel, events),
+        pending_retractions=rows_after(db, "reorgs", reorgs),
     )

@@ -4,12 +4,10 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from reeflog.journal.bookmarks import Place
 from reeflog.journal.database import Database
-from reeflog.journal.reader import TABLES, Channel, hold_after
+from reeflog.journal.reader import Channel, hold_after, rows_after
 from reeflog.messages.webhooks import Kind
-
-# Ids are consecutive but for the holes that `restore` leaves, and each of those is wider than this.
-HOLE_MIN_IDS = 100_000
 
 # By signature, which covers a replacement and also a dropped transaction that comes back.
 # There is seldom any such retraction, and EXISTS finds that out without building a set.
@@ -145,28 +143,13 @@ def hold(db: Database, at: TargetCursor, with_accounts: bool) -> tuple[int, str]
     return (held.seq, str(held)) if held else None
 
 
-def rows_after(db: Database, channel: Channel, after: int, through: int = 2**63 - 1) -> int:
-    """Count without a scan: halve the range until no piece is wide enough to hide a hole."""
-    table, key, members = TABLES[channel]
-    within = f"FROM {table} WHERE {members} AND {key} > ?1 AND {key} <= ?2"
-    first, last = db.row(
-        f"SELECT (SELECT min({key}) {within}), (SELECT max({key}) {within})", after, through
-    )
-    if first is None:
-        return 0
-    if last - first < HOLE_MIN_IDS:
-        return int(last - first + 1)
-    middle = (first + last) // 2
-    return rows_after(db, channel, after, middle) + rows_after(db, channel, middle, through)
-
-
-def bookmarks(db: Database) -> list[tuple[str, Channel, int]]:
+def bookmarks(db: Database) -> list[Place]:
     """What pruning must wait for: each cursor, and each target's oldest dead letter."""
     marks = []
     for at in cursors(db):
-        marks.append((f"webhook target {at.target}", at.channel, at.id))
+        marks.append(Place(f"webhook target {at.target}", at.channel, at.id))
         if at.kind == "event" and (letter := next_letter(db, at.target, 0)):
-            marks.append((f"a dead letter of {at.target}", at.channel, letter.id - 1))
+            marks.append(Place(f"a dead letter of {at.target}", at.channel, letter.id - 1))
     return marks
 
 

@@ -7,6 +7,7 @@ import pytest
 from reeflog.base.settings import Settings
 from reeflog.delivery.webhooks import plan as pushing
 from reeflog.journal import retention
+from reeflog.journal.reader import HOLE_MIN_IDS
 from reeflog.journal.webhooks import deliveries
 from reeflog.messages.commands import Prune
 from reeflog.messages.webhooks import Bounced, Delivered, Enrol, Freeze, FrozenRow, Replayed
@@ -65,7 +66,7 @@ def test_the_first_freeze_wins_and_leaves_out_what_was_retracted_meanwhile(desk)
 
 
 def test_pending_counts_do_not_include_the_holes_that_restore_leaves(desk, hook):
-    for hole in (0, 1_800_000_000_000_000, deliveries.HOLE_MIN_IDS):
+    for hole in (0, 1_800_000_000_000_000, HOLE_MIN_IDS):
         desk.db.add_to_counter("seq", hole)
         desk.db.add_to_counter("reorg_id", hole)
         desk.hear(*(notified(f"s{hole}-{number}", ORIGIN) for number in range(3)))
