@@ -1,7 +1,7 @@
 """The set of addresses that a journal watches. Nothing here costs more as the set grows."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from reeflog.base.errors import Refused
@@ -16,6 +16,7 @@ INDEX_AUDIT_MAX = 500  # Addresses and token accounts together.
 # Sockets are about 32 slots past the finalized one, and take a moment to follow a new address.
 STREAMED_AFTER_SLOTS = 64
 ANNOUNCED_MAX = 20
+CHUNK_ADDRESSES = 500
 
 _GIVEN = "(SELECT value FROM json_each(?))"
 
@@ -72,6 +73,19 @@ def oldest(db: Database, *, wallet: bool) -> list[str]:
     """As many plain addresses, or wallets, as the index audit takes."""
     sql = "SELECT address FROM addresses WHERE wallet = ? ORDER BY version LIMIT ?"
     return db.column(sql, wallet, INDEX_AUDIT_MAX)
+
+
+def page(db: Database, after: str, limit: int) -> list[str]:
+    sql = "SELECT address FROM addresses WHERE address > ? ORDER BY address LIMIT ?"
+    return db.column(sql, after, limit)
+
+
+def in_chunks(db: Database, only: str | None) -> Iterator[list[str]]:
+    """One address, or else the whole set in order."""
+    chunk = [only] if only else page(db, "", CHUNK_ADDRESSES)
+    while chunk:
+        yield chunk
+        chunk = [] if only else page(db, chunk[-1], CHUNK_ADDRESSES)
 
 
 def among(db: Database, keys: Collection[str]) -> set[str]:

@@ -9,7 +9,8 @@ from reeflog.journal import addresses as address_set
 from reeflog.journal import bookmarks, snapshot
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import daemon_lock
-from reeflog.journal.proof import backfills, coverage, token_accounts
+from reeflog.journal.proof import coverage, periods, token_accounts
+from reeflog.journal.proof.backfills import History, history_of
 from reeflog.messages.base import Cost
 from reeflog.messages.commands import Audit
 
@@ -81,13 +82,6 @@ class Status(Counts, kw_only=True):
     consumers: list[bookmarks.ConsumerLag]
 
 
-class History(msgspec.Struct):
-    since_slot: int | None  # Pruning raises it. None until its date has been found.
-    complete: bool
-    slots_owed: int | None  # Of its own and each token account's. None before the first start.
-    reason: str | None = None  # Why it is not being fetched.
-
-
 class Address(msgspec.Struct, kw_only=True):
     address: str
     label: str | None
@@ -150,8 +144,7 @@ def address_page(
     db: Database, after: str | None = None, limit: int = PAGE_ADDRESSES
 ) -> AddressPage:
     with storage_errors(db.path), db:
-        sql = "SELECT address FROM addresses WHERE address > ? ORDER BY address LIMIT ?"
-        keys = db.column(sql, after or "", limit + 1)
+        keys = address_set.page(db, after or "", limit + 1)
         return AddressPage(
             [address(db, key) for key in keys[:limit]],
             next_after=keys[limit - 1] if len(keys) > limit else None,
@@ -166,10 +159,8 @@ def address(db: Database, watched: str) -> Address:
            FROM addresses LEFT JOIN unwatched USING (address) WHERE address = ?""",
         watched,
     )
-    accounts = token_accounts.of(db, watched) if wallet else []
-    subjects = [watched, coverage.accounts_of(watched), *accounts] if wallet else [watched]
+    subjects = periods.subjects_of(db, watched)
     started = origin is not None
-    history = backfills.progress(db, watched)
     return Address(
         address=watched,
         label=label,
@@ -177,9 +168,9 @@ def address(db: Database, watched: str) -> Address:
         mints=mints and msgspec.json.decode(mints),
         origin_slot=origin,
         proven_through_slot=min(coverage.run_end(db, e) for e in subjects) if started else None,
-        token_accounts=len(accounts),
+        token_accounts=len(token_accounts.of(db, watched)) if wallet else 0,
         unwatched_token_accounts=unwatched or 0,
-        history=History(*history) if history else None,
+        history=history_of(db, watched),
     )
 
 

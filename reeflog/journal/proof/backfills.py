@@ -4,6 +4,8 @@ import json
 from itertools import takewhile
 from typing import NamedTuple
 
+import msgspec
+
 from reeflog.base.moments import Time
 from reeflog.journal import addresses
 from reeflog.journal.change import Change
@@ -24,11 +26,11 @@ _OWN = """mentions CROSS JOIN events USING (seq, slot)
     WHERE address = ?1 AND via = '' AND slot > ?2 AND seal IN ('finalized', 'error')"""
 
 
-class Progress(NamedTuple):
-    since_slot: int | None  # None until its date has been found.
+class History(msgspec.Struct):
+    since_slot: int | None  # Pruning raises it. None until its date has been found.
     complete: bool
-    slots_owed: int | None  # None until then, and before the first start.
-    reason: str | None
+    slots_owed: int | None  # Of its own and each token account's. None before the first start.
+    reason: str | None = None  # Why it is not being fetched.
 
 
 class Left(NamedTuple):
@@ -152,7 +154,7 @@ def review(change: Change, order: ReviewHistory) -> None:
     histories.note_progress(db, subject)
 
 
-def progress(db: Database, address: str) -> Progress | None:
+def history_of(db: Database, address: str) -> History | None:
     """None if no history was asked for."""
     since, since_time, lost = db.row(
         """SELECT since_slot, since_time, lack FROM addresses
@@ -170,15 +172,10 @@ def progress(db: Database, address: str) -> Progress | None:
             slots = sum(last - first + 1 for first, last in owed)
     if since_time is not None:
         reason = lost or f"the daemon has yet to find the slot of {Time(since_time)}"
-        return Progress(since, False, slots, reason)
+        return History(since, False, slots, reason)
     is_paid = slots == 0 and not any(histories.unpaid_in(db, each) for each in subjects)
     lacks = (_lack(db, each) for each in subjects)
-    return Progress(since, is_paid, slots, next(filter(None, lacks), None))
-
-
-def addresses_after(db: Database, address: str) -> list[str]:
-    sql = "SELECT address FROM addresses WHERE address > ? ORDER BY address LIMIT ?"
-    return db.column(sql, address, ADDRESSES_PER_STEP)
+    return History(since, is_paid, slots, next(filter(None, lacks), None))
 
 
 def span_of(db: Database, address: str | None, first_slot: int, last_slot: int | None) -> Span:

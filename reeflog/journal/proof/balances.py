@@ -80,11 +80,6 @@ def holdings_of(db: Database, address: str) -> list[Holding]:
     return [Holding(address, address, ""), *watched]
 
 
-def watched_after(db: Database, after: str, limit: int) -> list[str]:
-    sql = "SELECT address FROM addresses WHERE address > ? ORDER BY address LIMIT ?"
-    return db.column(sql, after, limit)
-
-
 def decimals_of(db: Database, holding: Holding) -> int | None:
     sql = "SELECT decimals FROM holdings WHERE (address, account, mint) = (?, ?, ?)"
     decimals: int | None = db.value(sql, *holding) if holding.mint else SOL_DECIMALS

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from reeflog.base.errors import Refused
+from reeflog.journal import addresses
 from reeflog.journal.database import storage_errors
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.proof import balances, breaks
@@ -27,7 +28,6 @@ from reeflog.pipeline.once import Once
 from reeflog.runtime.client import JournalClient
 from reeflog.solana.failures import Reason, RpcError
 
-ADDRESSES_AT_ONCE = 1000
 LOOK_S = 0.1
 
 Remedy = Callable[[Holding], ReadBreaks | AcceptBreaks]
@@ -62,11 +62,8 @@ class Reconciler:
         yield from self._compare(treated)
 
     def _holdings(self, address: str | None) -> Iterator[Holding]:
-        page = [address] if address else balances.watched_after(self._db, "", ADDRESSES_AT_ONCE)
-        while page:
-            for each in page:
-                yield from balances.holdings_of(self._db, each)
-            page = [] if address else balances.watched_after(self._db, page[-1], ADDRESSES_AT_ONCE)
+        for each in chain.from_iterable(addresses.in_chunks(self._db, address)):
+            yield from balances.holdings_of(self._db, each)
 
     def _compare(self, holdings: Iterable[Holding]) -> Iterator[Reconciled]:
         """The node is nearly always past the watermark, so what differs waits for that to rise."""

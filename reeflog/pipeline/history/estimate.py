@@ -23,7 +23,7 @@ from reeflog.messages.wallets import LookedUp, LookUp
 from reeflog.messages.wire import Outcome, Task
 from reeflog.pipeline.audit.survey import SurveyPlanner
 from reeflog.pipeline.history.period import Period
-from reeflog.pipeline.history.report import JOBS, Request, chunks, find_period
+from reeflog.pipeline.history.report import JOBS, Request, find_period
 from reeflog.pipeline.once import Once
 from reeflog.runtime.budget import ALL_METHODS
 from reeflog.runtime.endpoints import EndpointState
@@ -126,7 +126,8 @@ class _Sample:
 
         watched = 1 if address else addresses.counts(once.db).addresses
         stride = math.ceil(watched / ADDRESSES_SAMPLED)
-        chosen = list(islice(chain.from_iterable(chunks(once.db, address)), 0, None, stride))
+        every = chain.from_iterable(addresses.in_chunks(once.db, address))
+        chosen = list(islice(every, 0, None, stride))
         events, listing_calls = _scaled([self._of_address(each) for each in chosen], watched)
         records = self._payloads()
         other_calls = first_calls + listing_calls

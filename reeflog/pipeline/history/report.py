@@ -1,7 +1,7 @@
 """`backfill`: ask for history, and then watch the daemon fetch it or fetch it here."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import msgspec
 from msgspec.structs import replace
@@ -10,7 +10,6 @@ from reeflog.base.errors import Refused
 from reeflog.base.moments import Moment
 from reeflog.base.settings import Settings
 from reeflog.journal import addresses, debts
-from reeflog.journal.database import Database
 from reeflog.journal.locks import daemon_lock
 from reeflog.journal.proof import backfills, coverage, histories, periods
 from reeflog.journal.proof.backfills import Left
@@ -68,7 +67,7 @@ def backfill(settings: Settings, request: Request, progress: Progress) -> Backfi
             wanted = find_period(once, request)
         except RpcError as error:
             return BackfillReport(error=f"nothing was asked for yet: {error}")
-        for chunk in chunks(once.db, request.address):
+        for chunk in addresses.in_chunks(once.db, request.address):
             once.commit(AskHistory(chunk, wanted.first_slot, wanted.last_slot))
         return _Backfill(once, wanted, request.address, progress).run()
 
@@ -86,13 +85,6 @@ def find_period(once: Once, request: Request) -> Period:
         raise Refused(f"backfill: --until {request.until} is not after --since {request.since}")
     require_kept(db, wanted.first_slot, "--since")
     return wanted
-
-
-def chunks(db: Database, address: str | None) -> Iterator[list[str]]:
-    chunk = [address] if address else backfills.addresses_after(db, "")
-    while chunk:
-        yield chunk
-        chunk = [] if address else backfills.addresses_after(db, chunk[-1])
 
 
 class _LookUps(WalletPlanner):
