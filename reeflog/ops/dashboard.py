@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from reeflog.base.text import escape
-from reeflog.journal.proof.coverage import Span
+from reeflog.journal.proof.coverage import Span, slots_in
 from reeflog.journal.snapshot import Snapshot
 from reeflog.ops.facts import Facts
 from reeflog.ops.health.causes import Cause
@@ -83,11 +83,11 @@ def sparkline(values: Sequence[float], width: int) -> str:
 
 def slot_bar(window: Span, owed: Sequence[Span], width: int) -> str:
     """One owed slot among millions still shows."""
-    slots, cells = window.last - window.first + 1, []
+    slots, cells = window.slots, []
     for cell in range(width):
         first = window.first + cell * slots // width
         last = max(window.first + (cell + 1) * slots // width - 1, first)
-        count = sum(max(min(last, span.last) - max(first, span.first) + 1, 0) for span in owed)
+        count = slots_in(Span(first, last), owed)
         cells.append(PROVEN if count == 0 else OWED if count > last - first else PARTLY)
     return "".join(cells)
 
@@ -166,10 +166,10 @@ def _proof(facts: Facts, width: int) -> Iterator[Text]:
         bar = Text(slot_bar(window, facts.owed, width - LABEL_WIDTH - len(first + last)), "green")
         bar.highlight_regex(f"[{PARTLY}{OWED}]+", "yellow")
         yield _row("slots", first, bar, last)
-        owed = sum(span.last - span.first + 1 for span in facts.owed)
+        owed = sum(span.slots for span in facts.owed)
         yield _row(
             "proof",
-            f"{window.last - window.first + 1 - owed:,} proven, {owed:,} owed; ",
+            f"{window.slots - owed:,} proven, {owed:,} owed; ",
             f"complete through {counts['complete_through_slot']}",
             _how_late(seen) if seen else "",
         )

@@ -3,7 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
-from reeflog.journal.proof.coverage import Span, subtract
+from reeflog.journal.proof.coverage import Span, intersect, subtract
 from reeflog.solana.replies import Checkpoint
 
 # Each probe counts the blocks since so many probes ago, and so notices any that have gone.
@@ -36,8 +36,7 @@ class Holdings:
         self.add(Span(unbroken_from, top.slot))
 
     def add(self, span: Span) -> None:
-        everything = Span(0, self.tops[-1].slot)
-        self.held = subtract(everything, subtract(everything, [*self.held, span]))
+        self.held = intersect(Span(0, self.tops[-1].slot), [*self.held, span])
 
     def holds(self, span: Span) -> bool:
         return any(first <= span.first and span.last <= last for first, last in self.held)

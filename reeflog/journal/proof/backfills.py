@@ -11,7 +11,7 @@ from reeflog.journal import addresses
 from reeflog.journal.change import Change
 from reeflog.journal.database import Database
 from reeflog.journal.proof import coverage, histories, periods, times, token_accounts
-from reeflog.journal.proof.coverage import LAST_SLOT, Span
+from reeflog.journal.proof.coverage import LAST_SLOT, Span, slots_in
 from reeflog.messages.commands import Watch
 from reeflog.messages.history import AskHistory, AskHistorySince, Dated, PutOff, ReviewHistory
 from reeflog.messages.hydrate import Wanted
@@ -168,8 +168,7 @@ def history_of(db: Database, address: str) -> History | None:
     if since is not None:
         since = max(since, coverage.first_kept_slot(db))
         if histories.end_of(db, address) is not None:
-            owed = (span for each in subjects for span in histories.owed_by(db, each))
-            slots = sum(last - first + 1 for first, last in owed)
+            slots = sum(span.slots for each in subjects for span in histories.owed_by(db, each))
     if since_time is not None:
         reason = lost or f"the daemon has yet to find the slot of {Time(since_time)}"
         return History(since, False, slots, reason)
@@ -196,17 +195,13 @@ def left(db: Database, span: Span, address: str | None) -> Left:
     reason = None
     with db:
         for subject in periods.subjects_of(db, address) if address else db.column(unpaid):
-            if _slots_in(span, histories.unpaid_in(db, subject)):
+            if slots_in(span, histories.unpaid_in(db, subject)):
                 lack = _lack(db, subject)
                 count, stuck, reason = count + 1, stuck + bool(lack), reason or lack
                 if subject == coverage.wallet_of(subject):  # A look-up lists nothing.
-                    slots += _slots_in(span, histories.owed_by(db, subject))
+                    slots += slots_in(span, histories.owed_by(db, subject))
         payloads = db.value("SELECT count(*) FROM waiting WHERE slot BETWEEN ? AND ?", *span)
     return Left(count, slots, payloads, stuck, reason)
-
-
-def _slots_in(span: Span, parts: list[Span]) -> int:
-    return sum(max(min(last, span.last) - max(first, span.first) + 1, 0) for first, last in parts)
 
 
 def _lack(db: Database, subject: str) -> str | None:

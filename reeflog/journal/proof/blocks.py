@@ -91,7 +91,7 @@ def apply(change: Change, scanned: Scanned) -> None:
         _pay_again(db, part)
         for owed in unproven(db, part):
             coverage.prove_all(db, owed, scanned.version)
-    change.tally["slots_scanned"] += span.last + 1 - span.first
+    change.tally["slots_scanned"] += span.slots
     change.tally["listed"] += len(records)
 
 

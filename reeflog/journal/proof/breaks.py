@@ -40,10 +40,6 @@ class Break(NamedTuple):
     found: int  # What the later one began with.
     state: State = "suspected"
 
-    @property
-    def slots(self) -> int:
-        return self.span.last - self.span.first + 1
-
 
 def of_holding(db: Database, holding: Holding) -> list[Break]:
     return _select(db, "(address, account, mint) = (?, ?, ?) ORDER BY 4, 5", *holding)
@@ -182,7 +178,7 @@ def narrowed(change: Change, found: Narrowed) -> None:
 def read(change: Change, order: ReadBreaks) -> None:
     first_kept = coverage.first_kept_slot(change.db)
     for each in _unexplained(change.db, order.holding):
-        if each.slots <= order.slots_max and each.span.first >= first_kept:
+        if each.span.slots <= order.slots_max and each.span.first >= first_kept:
             _move(change, each, "reading")
 
 
@@ -212,7 +208,7 @@ def next_state(db: Database, found: Break) -> State:
         return "unknown"
     if found.state == "reading_some":
         return "too_long"
-    if found.state == "suspected" and found.slots <= SLOTS_READ_MAX:
+    if found.state == "suspected" and found.span.slots <= SLOTS_READ_MAX:
         return "reading"
     if found.state == "suspected" and not _was_read_by_audit(db, found):
         return "listing"

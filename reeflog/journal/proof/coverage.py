@@ -28,6 +28,10 @@ class Span(NamedTuple):
     def __str__(self) -> str:
         return f"{self.first}-{self.last}"
 
+    @property
+    def slots(self) -> int:
+        return self.last - self.first + 1
+
 
 def subtract(span: Span, taken: Iterable[Span]) -> list[Span]:
     """The parts of a span that none of the others cover, in order."""
@@ -39,6 +43,16 @@ def subtract(span: Span, taken: Iterable[Span]) -> list[Span]:
         start = max(start, other.last + 1)
     left.append(Span(start, span.last))
     return [part for part in left if part.first <= part.last]
+
+
+def intersect(span: Span, others: Iterable[Span]) -> list[Span]:
+    """The parts of a span that any of the others cover, in order and merged."""
+    return subtract(span, subtract(span, others))
+
+
+def slots_in(span: Span, parts: Iterable[Span]) -> int:
+    """How many slots of a span the parts have. One that two parts have counts twice."""
+    return sum(max(min(last, span.last) - max(first, span.first) + 1, 0) for first, last in parts)
 
 
 def accounts_of(wallet: str) -> str:
@@ -110,7 +124,7 @@ def owed_by_laggards(db: Database, within: Span) -> list[Span]:
     """What the few subjects that are furthest behind owe. The others may owe more."""
     laggards = _laggards(db, within.last, LAGGARDS_READ)
     spans = [span for each in laggards for span in _owed_from_floor(db, each, within)]
-    return subtract(within, subtract(within, spans))
+    return intersect(within, spans)
 
 
 def proven_through(db: Database) -> int:

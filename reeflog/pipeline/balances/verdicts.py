@@ -98,11 +98,11 @@ def fix_of(path: str, found: Break) -> str:
     address = found.holding.address
     accept = f"accept it with {_command(path, address, '--accept')}"
     if found.state == "too_long":
-        return f"{_mend(path, address, found.slots)}; or {accept}"
+        return f"{_mend(path, address, found.span.slots)}; or {accept}"
     if found.state == "unexplained":
         return (
             f"no block of slots {found.span} explains it; start the daemon on another endpoint and "
-            f"{_mend(path, address, found.slots)}; or {accept}"
+            f"{_mend(path, address, found.span.slots)}; or {accept}"
         )
     return (
         f"keep the daemon running, with an endpoint that has the blocks of slots {found.span}, and "

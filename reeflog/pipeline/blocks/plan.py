@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from reeflog.journal import addresses
 from reeflog.journal.proof import blocks, coverage
-from reeflog.journal.proof.coverage import ALL, Span, subtract
+from reeflog.journal.proof.coverage import ALL, Span, intersect, subtract
 from reeflog.messages.audit import Unreachable
 from reeflog.messages.blocks import Scan, Scanned, Tie
 from reeflog.messages.wire import Outcome, Role
@@ -94,7 +94,7 @@ class Scans:
             self._posted.remove(scanned)
             self.counted(scanned)
         window = Span(0, tip)
-        self._owed = subtract(window, subtract(window, self.owed(window)))
+        self._owed = intersect(window, self.owed(window))
         self.setbacks.sort(key=lambda each: each.span)
         for setback in self.setbacks[:RETRIED_MAX]:
             if left := self.owed(setback.span):

@@ -1,7 +1,7 @@
 """Reading a window's blocks for `verify` and `repair`, whatever is proven."""
 
 from reeflog.journal.proof import blocks
-from reeflog.journal.proof.coverage import Span, subtract
+from reeflog.journal.proof.coverage import Span, intersect, subtract
 from reeflog.messages.blocks import Scanned
 from reeflog.pipeline.blocks.plan import REPORTED_AT_STRIKES, Scans, Setback, explain
 from reeflog.runtime.planner import Context
@@ -17,7 +17,7 @@ class WindowScans(Scans):
         self._left = [window]
 
     def owed(self, within: Span) -> list[Span]:
-        return subtract(within, subtract(within, self._left))
+        return intersect(within, self._left)
 
     def counted(self, scanned: Scanned) -> None:
         if not blocks.is_outdated(self.context.db, scanned):

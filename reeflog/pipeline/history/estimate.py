@@ -174,7 +174,7 @@ class _Sample:
                 edges = [*below[:: math.ceil(len(below) / PAGES_SAMPLED) or 1], read.first]
                 for first, end in pairwise(edges):
                     read, more_news, more_rows = self._page(key, Span(first, end - 1), seen)
-                    scale = (end - first) / (read.last - read.first + 1)
+                    scale = (end - first) / read.slots
                     news, rows = news + more_news * scale, rows + more_rows * scale
                 events, calls = events + news, calls + CALLS_PER_WALK + rows / PAGE_ROWS_MAX
         return Size(events, calls)
