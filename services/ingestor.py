@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 
-from reeflog.base.errors import Refused
 from reeflog.base.settings import Settings
 from reeflog.journal.locks import Lock, daemon_lock
 from reeflog.messages.wire import Role
@@ -14,10 +13,9 @@ from reeflog.runtime.sockets import Sockets
 
 def run(settings: Settings) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    with Lock(settings.db, Role.INGESTOR) as lock:
-        if not lock.acquire(wait_s=1):
-            raise Refused(
-                f"an ingestor is already running on {settings.db}; one serves all sockets"
-            )
-        with Sockets(settings.db, f"{Role.INGESTOR}-{os.getpid()}") as sockets:
-            asyncio.run(Ingestor(sockets, daemon_lock(settings.db)).run())
+    refusal = f"an ingestor is already running on {settings.db}; one serves all sockets"
+    with (
+        Lock(settings.db, Role.INGESTOR).require(refusal),
+        Sockets(settings.db, f"{Role.INGESTOR}-{os.getpid()}") as sockets,
+    ):
+        asyncio.run(Ingestor(sockets, daemon_lock(settings.db)).run())

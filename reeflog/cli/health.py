@@ -80,7 +80,6 @@ def _accept_rollbacks(journal: Database, reorg_id: int) -> None:
 
 
 def _commit(journal: Database, accepted: Note) -> None:
-    from reeflog.runtime.client import JournalClient  # ZeroMQ, which a plain check need not load.
+    from reeflog.runtime.client import commit_to  # ZeroMQ, which a plain check need not load.
 
-    with JournalClient(journal.path) as client:
-        client.commit(accepted)
+    commit_to(journal.path, accepted)

@@ -11,7 +11,7 @@ from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.locks import Lock
 from reeflog.journal.reader import Channel
 from reeflog.messages.commands import Bookmark
-from reeflog.runtime.client import JournalClient
+from reeflog.runtime.client import commit_to
 
 
 @dataclass
@@ -40,14 +40,11 @@ class BookmarkCursor(Cursor[Position]):
             with storage_errors(self.db.path):
                 is_news = consumers.errors(self.db).get(holder) != note.value
             if is_news:
-                with JournalClient(self.db.path) as client:
-                    client.commit(note)
+                commit_to(self.db.path, note)
 
     def alone(self) -> Lock:
         lock = Lock(self.db.path, f"{self.kind}-{self.name}")
-        if not lock.acquire(wait_s=1):
-            raise Refused(f"{self.kind}: {self.name} is running on {self.db.path}; stop it first")
-        return lock
+        return lock.require(f"{self.kind}: {self.name} is running on {self.db.path}; stop it first")
 
     def forget(self) -> None:
         known = bookmarks.of_kind(self.db, self.kind)
@@ -69,6 +66,4 @@ def commit(db: Database, kind: str, holders: Mapping[str, Mapping[Channel, int |
         for name, marks in holders.items()
         for mark in marks.items()
     ]
-    # Without a daemon a client takes the writer lock, so one left open would keep it out.
-    with JournalClient(db.path) as client:
-        client.commit(*results)
+    commit_to(db.path, *results)

@@ -267,9 +267,7 @@ def _alone(cursor_path: str) -> Lock:
             f"cannot keep cursors in {directory}: {error.strerror}; give `cursors=` another place"
         ) from None
     lock = Lock(cursor_path, "consumer")
-    if not lock.acquire(wait_s=1):
-        raise Refused(f"another loop is using {cursor_path}; stop it, or use another name")
-    return lock
+    return lock.require(f"another loop is using {cursor_path}; stop it, or use another name")
 
 
 def _check_options(options: LoopOptions, allowed: type[LoopOptions]) -> None:

@@ -5,6 +5,7 @@ import os
 import time
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from typing import Self
 
 from reeflog.base.errors import Refused, StorageError
 
@@ -32,6 +33,12 @@ class Lock(AbstractContextManager["Lock"]):
         with suppress(OSError):  # Another user's file can still be locked.
             os.utime(fd)
         return True
+
+    def require(self, refusal: str) -> Self:
+        """Take it. The wait outlasts a look by `is_held`."""
+        if not self.acquire(wait_s=1):
+            raise Refused(refusal)
+        return self
 
     def taken_at(self) -> int:
         """When it was last acquired, in Unix milliseconds."""
@@ -65,9 +72,7 @@ def daemon_lock(db_path: str) -> Lock:
 
 def claim(lock: Lock, db_path: str) -> Lock:
     """Take a lock that only a running daemon would hold."""
-    if not lock.acquire(wait_s=1):
-        raise Refused(f"a daemon is already running on {db_path}; stop it first")
-    return lock
+    return lock.require(f"a daemon is already running on {db_path}; stop it first")
 
 
 def _try_lock(fd: int, mode: int) -> bool:

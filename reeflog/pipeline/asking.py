@@ -2,6 +2,7 @@
 
 from typing import TypeVar
 
+from reeflog.journal.proof.coverage import Span
 from reeflog.messages.wire import Outcome, Task
 from reeflog.pipeline.once import Once
 from reeflog.runtime.jobs import Jobs
@@ -11,14 +12,17 @@ from reeflog.solana.failures import Failure, Reason, RpcError
 Answer = TypeVar("Answer")
 
 
-class _Question(Planner):
-    def __init__(self, context: Context, task: Task) -> None:
+class Question(Planner):
+    """With a span, only the endpoints that have every block of it are asked."""
+
+    def __init__(self, context: Context, task: Task, span: Span | None = None) -> None:
         super().__init__(context)
-        self._task = task
+        self._task, self._span = task, span
         self._attempts = Attempts()
 
     def next_task(self) -> PlannedTask | None:
-        node = self._attempts.choose(self.context, self._task)
+        able = self.context.endpoints.holders(self._span) if self._span else None
+        node = self._attempts.choose(self.context, self._task, among=able)
         return None if node is None else PlannedTask(self._task, [node])
 
     def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
@@ -28,7 +32,7 @@ class _Question(Planner):
 def ask(once: Once, task: Task, jobs: Jobs, answer: type[Answer]) -> Answer:
     """Raises RpcError when every endpoint is given up, or at once if the task is too large."""
     failure = Failure(Reason.NODE_BEHIND, "no endpoint is on the journal's chain")
-    for done in once.run([_Question(once.context, task)], jobs):
+    for done in once.run([Question(once.context, task)], jobs):
         if isinstance(done.outcome.result, answer):
             return done.outcome.result
         failure = done.outcome.failure or failure

@@ -1,5 +1,6 @@
 """One endpoint's rate budget, for all processes together."""
 
+import math
 import re
 from collections import defaultdict, deque
 from typing import NamedTuple
@@ -53,6 +54,10 @@ class Budget:
         # Slowly at first, since the real limit is probably just above; then fast, in case not.
         grown = learned.calls_per_second * (1 + ((now - learned.at) / DOUBLE_AFTER_S) ** 2)
         return min(grown, self._per_method or grown)
+
+    def tightest(self, method: str, now: float) -> float:
+        """The lower of a method's limit and the overall one. Infinite if there is neither."""
+        return min(self.limit(method, now) or math.inf, self._overall or math.inf)
 
     def limits(self, now: float) -> dict[str, float]:
         methods = {ALL_METHODS, *self._paid_off_at, *self._learned}

@@ -139,3 +139,9 @@ class JournalClient(AbstractContextManager["JournalClient"]):
             self._writer = self._resources.enter_context(closing(Writer(self._db_path)))
             log = self._writer.db.fact("event_log") or logfile.default_path(self._db_path)
             self._resources.enter_context(logfile.writing_to(log))
+
+
+def commit_to(db_path: str, *results: Result) -> None:
+    """Without a daemon a client takes the writer lock, so one left open would keep it out."""
+    with JournalClient(db_path) as client:
+        client.commit(*results)

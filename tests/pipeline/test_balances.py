@@ -87,7 +87,7 @@ class Shop:
             world.until(is_done)
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Reconciler, "_commit", commit)
+            patch.setattr("reeflog.pipeline.balances.report.commit_to", commit)
             patch.setattr(Reconciler, "_wait", wait)
             yield
 

@@ -23,7 +23,7 @@ from reeflog.journal.webhooks.deliveries import Letter, Standing
 from reeflog.journal.webhooks.receipts import start_after
 from reeflog.messages.webhooks import KINDS, Forget, Target
 from reeflog.messages.wire import Result
-from reeflog.runtime.client import JournalClient
+from reeflog.runtime.client import JournalClient, commit_to
 from reeflog.solana.failures import Failure
 
 TURN_WAIT_S = 10.0
@@ -156,8 +156,7 @@ def forget(db: Database, targets: list[Target], name: str) -> Conclusion:
         raise Refused(f"--target {quote(name)} is still in the config; take it out first")
     known = _standings(db)
     lost = known[_require_known(name, list(known))]
-    with JournalClient(db.path) as client:
-        client.commit(Forget(name))
+    commit_to(db.path, Forget(name))
     report = ForgetReport(name, lost.pending_events, lost.pending_retractions, lost.dead_letters)
     return report, None
 

@@ -20,12 +20,11 @@ from reeflog.messages.balances import (
     ReadAccounts,
     ReadBreaks,
 )
-from reeflog.messages.wire import Result
 from reeflog.pipeline.asking import ask
 from reeflog.pipeline.balances.verdicts import Reading, Reconciled, reconciled
 from reeflog.pipeline.balances.work import JOBS
 from reeflog.pipeline.once import Once
-from reeflog.runtime.client import JournalClient
+from reeflog.runtime.client import JournalClient, commit_to
 from reeflog.solana.failures import Reason, RpcError
 
 LOOK_S = 0.1
@@ -53,8 +52,9 @@ class Reconciler:
         for row in self._compare(self._holdings(address)):
             if remedy and row.status in ("differs", "broken"):
                 holding = Holding(row.address, row.account, row.mint or "")
-                noted = [NoteBalance(holding, row.node_slot, row.node)]
-                self._commit(*(noted if row.status == "differs" else ()), remedy(holding))
+                reading = NoteBalance(holding, row.node_slot, row.node)
+                noted = [reading] if row.status == "differs" else []
+                commit_to(self._db.path, *noted, remedy(holding))
                 treated.append(holding)
             else:
                 yield row
@@ -123,10 +123,6 @@ class Reconciler:
                 while balances.is_behind(db, position):
                     client.commit(FollowBalances())
         return watermark
-
-    def _commit(self, *results: Result) -> None:
-        with JournalClient(self._db.path) as client:
-            client.commit(*results)
 
     def _wait(self, is_done: Callable[[], object]) -> None:
         daemon, deadline = daemon_lock(self._db.path), time.monotonic() + self._wait_s

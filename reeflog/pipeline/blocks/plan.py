@@ -11,7 +11,6 @@ from reeflog.journal.proof.coverage import ALL, Span, intersect, subtract
 from reeflog.messages.audit import Unreachable
 from reeflog.messages.blocks import Scan, Scanned, Tie
 from reeflog.messages.wire import Outcome, Role
-from reeflog.runtime.budget import ALL_METHODS
 from reeflog.runtime.endpoints import EndpointState
 from reeflog.runtime.planner import Attempts, Context, PlannedTask, Planner, Staleness
 from reeflog.solana.failures import Failure, Reason
@@ -200,8 +199,7 @@ class Scans:
         node = self._choose(attempts, Scan(*span), span.first)
         if node is None:
             return None
-        rates = filter(None, (node.budget.limit(each, now) for each in ("getBlock", ALL_METHODS)))
-        slots = min([SCAN_SLOTS, *(int(rate * SCAN_BUDGET_S) + 1 for rate in rates)])
+        slots = int(min(SCAN_SLOTS, node.budget.tightest("getBlock", now) * SCAN_BUDGET_S + 1))
         last = min(span.last, span.first + slots - 1, node.tip or 0)
         task = Scan(span.first, last, addresses.version(db), self._run, db.counter("proofs_voided"))
         return PlannedTask(task, [node], setback)

@@ -21,14 +21,11 @@ from reeflog.messages.hydrate import Fetched, Hydrate, Wanted
 from reeflog.messages.ingest import TxRecord
 from reeflog.messages.wallets import LookedUp, LookUp
 from reeflog.messages.wire import Outcome, Task
+from reeflog.pipeline.asking import Question
 from reeflog.pipeline.audit.survey import SurveyPlanner
 from reeflog.pipeline.history.period import Period
 from reeflog.pipeline.history.report import JOBS, Request, find_period
 from reeflog.pipeline.once import Once
-from reeflog.runtime.budget import ALL_METHODS
-from reeflog.runtime.endpoints import EndpointState
-from reeflog.runtime.keyed import KeyedPlanner
-from reeflog.runtime.planner import Attempts, Context
 from reeflog.solana.failures import Failure, Reason, RpcError
 
 ADDRESSES_SAMPLED = 10
@@ -89,21 +86,6 @@ def _stored_bytes(record: TxRecord) -> float:
         if size
     )
     return INDEX_BYTES + PAGE_BYTES * sum(pages)
-
-
-class _OneTask(KeyedPlanner):
-    def __init__(self, context: Context, task: Task, span: Span | None) -> None:
-        super().__init__(context)
-        self._task = task
-        self._span = span
-
-    def owed(self) -> dict[int, Task]:
-        return {0: self._task}
-
-    def nodes_for(self, task: Task, attempts: Attempts) -> list[EndpointState]:
-        able = self.context.endpoints.holders(self._span) if self._span else None
-        node = attempts.choose(self.context, task, among=able)
-        return [node] if node else []
 
 
 class _Sample:
@@ -212,7 +194,7 @@ class _Sample:
         # A wait for the budget says nothing of the node.
         ready_at = min(node.budget.ready_at(task.cost()) for node in once.endpoints.nodes)
         began_at = max(time.monotonic(), ready_at)
-        for tries, done in enumerate(once.run([_OneTask(once.context, task, span)], JOBS), 1):
+        for tries, done in enumerate(once.run([Question(once.context, task, span)], JOBS), 1):
             if done.outcome.failure is None:
                 self._seconds[task.kind] += max(time.monotonic() - began_at, 0)
                 self._calls[task.kind] += sum(task.cost().values())
@@ -223,10 +205,8 @@ class _Sample:
 
     def _budget(self) -> float | None:
         """Payloads are nearly all of the calls, and go to the first endpoint that has room."""
-        now, total = self._once.context.clock.now(), 0.0
-        for node in self._once.endpoints.best():
-            limits = (node.budget.limit(each, now) for each in (ALL_METHODS, "getTransaction"))
-            total += min(filter(None, limits), default=math.inf)
+        now, nodes = self._once.context.clock.now(), self._once.endpoints.best()
+        total = sum(node.budget.tightest("getTransaction", now) for node in nodes)
         return total if 0 < total < math.inf else None
 
     def _duration_s(self, events: float, other_calls: float) -> float:

@@ -15,7 +15,7 @@ from reeflog.messages.history import Dated
 from reeflog.pipeline.history.dates import Search
 from reeflog.pipeline.history.work import JOBS
 from reeflog.pipeline.once import Once
-from reeflog.runtime.client import JournalClient
+from reeflog.runtime.client import commit_to
 from reeflog.solana.failures import RpcError
 
 
@@ -55,8 +55,7 @@ def create_since(settings: Settings, program: str | None, since: Time) -> int:
     is_new = not database.exists(settings.db)
     database.create(settings.db, program, found.first_slot)
     if is_new:  # The slot means nothing on another cluster.
-        with JournalClient(settings.db) as client:
-            client.commit(Note("genesis_hash", genesis), found)
+        commit_to(settings.db, Note("genesis_hash", genesis), found)
     return found.first_slot
 
 

@@ -23,7 +23,6 @@ from reeflog.messages.hydrate import (
 )
 from reeflog.messages.wire import Outcome, Role
 from reeflog.pipeline.hydrate.envelopes import Envelopes
-from reeflog.runtime.budget import ALL_METHODS
 from reeflog.runtime.endpoints import EndpointState
 from reeflog.runtime.planner import (
     Attempts,
@@ -134,9 +133,8 @@ class HydratePlanner(Planner):
     def _task_size(self, node: EndpointState) -> int:
         """Single calls while few are owed, so that one slow answer delays no other."""
         size = max(node.endpoint.batch, min(len(self._queue) // QUEUE_MIN, CALLS_PER_TASK_MAX))
-        now = self.context.clock.now()
-        limits = (node.budget.limit(method, now) for method in (ALL_METHODS, "getTransaction"))
-        return max(1, min([size, *(int(limit) for limit in limits if limit)]))
+        rate = node.budget.tightest("getTransaction", self.context.clock.now())
+        return max(1, int(min(size, rate)))
 
 
 class LiveEnvelopePlanner(HydratePlanner):
