@@ -23,7 +23,6 @@ from reeflog.journal.rows import (
     entry_ids,
     event_json,
     retraction_json,
-    watched_of,
 )
 from reeflog.messages.filters import Filter
 
@@ -289,11 +288,12 @@ class Reader:
             return []
         parses = view.parses
         json = event_json(
+            self.db,
             stored,
             content=view.logs or view.with_accounts or parses,
             logs=view.logs or parses,
             settled=positions,
-            watched=watched_of(self.db, stored) if view.transfers else None,
+            moves=view.transfers,
         )
         if not parses:
             return [json]

@@ -12,7 +12,7 @@ from msgspec import UNSET, Raw, UnsetType
 
 from reeflog.base.packing import unpack
 from reeflog.journal.database import Database
-from reeflog.solana.envelope import decode_envelope, with_every_key
+from reeflog.solana.envelope import Envelope, decode_envelope, with_every_key
 from reeflog.solana.transfers import Entry, Transfer, Watched, entries, memos, transfers
 
 _encode = msgspec.json.Encoder().encode
@@ -68,25 +68,34 @@ class _Event(msgspec.Struct, kw_only=True, gc=False):
     transfers: list[Transfer] | UnsetType | None = UNSET
 
 
-def watched_of(db: Database, stored: Stored) -> list[Watched]:
-    """An event's addresses, with their labels.
+def _entries(db: Database, stored: Stored, envelope: Envelope) -> list[Entry] | None:
+    """Of the event's addresses, and of any other that was watched in its slot.
+
+    An event gains each address as that one's stream or listing reports it, and may be read sooner.
 
     Nothing says what a removed address was. It counts as a wallet, whose entries include those of
     a plain address, so that removing one takes no entry away.
     """
+    changed = {each.address for each in envelope.lamport_changes or ()}
+    for each in envelope.token_changes or ():
+        changed.update((each.address, each.former_owner, each.owner))
     rows = db.execute(
-        """SELECT value, label, coalesce(wallet, TRUE) OR EXISTS (
-               SELECT 1 FROM mentions WHERE (address, slot, seq) = (value, ?, ?) AND via > '')
-           FROM json_each(?) LEFT JOIN addresses ON addresses.address = value""",
-        (stored.slot, stored.seq, stored.addresses),
+        """SELECT address, label, wallet AND coalesce(wallet_slot, origin_slot) <= ?1
+           FROM json_each(?4) CROSS JOIN addresses ON address = value WHERE origin_slot <= ?1
+           UNION ALL
+           SELECT value, label, coalesce(wallet, TRUE) OR EXISTS (
+               SELECT 1 FROM mentions WHERE (address, slot, seq) = (value, ?1, ?2) AND via > '')
+           FROM json_each(?3) LEFT JOIN addresses ON addresses.address = value""",
+        (stored.slot, stored.seq, stored.addresses, _encode(changed).decode()),
     )
-    return [Watched(address, label, bool(wallet)) for address, label, wallet in rows]
+    watched = {address: Watched(address, label, bool(wallet)) for address, label, wallet in rows}
+    return entries(envelope, stored.signature, watched.values())
 
 
 def event_json(
-    stored: Stored, *, content: bool, logs: bool, settled: bool, watched: list[Watched] | None
+    db: Database, stored: Stored, *, content: bool, logs: bool, settled: bool, moves: bool
 ) -> bytes:
-    """With `watched`, the row has the entries of those addresses, its transfers and its memos."""
+    """With `moves`, the row has its entries, its transfers and its memos."""
     envelope = unpack(stored.envelope) if stored.envelope else None
     event = _Event(
         addresses=Raw(stored.addresses),
@@ -110,11 +119,11 @@ def event_json(
     if logs:
         event.logs = Raw(unpack(stored.logs)) if stored.logs else _NULL
         event.logs_truncated = bool(stored.logs_truncated)
-    if watched is not None:
+    if moves:
         event.entries = event.memos = event.transfers = None
         if envelope:
             parsed = decode_envelope(envelope)
-            event.entries = entries(parsed, stored.signature, watched)
+            event.entries = _entries(db, stored, parsed)
             event.memos, event.transfers = memos(parsed), transfers(parsed)
     return _encode(event)
 
@@ -123,8 +132,7 @@ def entry_ids(db: Database, stored: Stored | None) -> list[str] | None:
     """None if the event is pruned, or has no envelope that can tell."""
     if stored is None or stored.envelope is None:
         return None
-    envelope = decode_envelope(unpack(stored.envelope))
-    found = entries(envelope, stored.signature, watched_of(db, stored))
+    found = _entries(db, stored, decode_envelope(unpack(stored.envelope)))
     return None if found is None else [entry.id for entry in found]
 
 

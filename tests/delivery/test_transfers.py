@@ -4,10 +4,12 @@ import json
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from reeflog import Entry, Retraction
 from reeflog.messages.commands import Unwatch, Watch
 from reeflog.messages.hydrate import GiveUp
+from reeflog.messages.probe import Probed
 from tests.delivery.webhooks.support import Desk
 from tests.support.journals import notified, rows
 from tests.support.payments import ALICE, BOB, USDC, payment, watch_wallets
@@ -72,6 +74,24 @@ def test_it_waits_for_an_envelope_and_gives_nulls_if_there_will_be_none(paid, fl
     paid.commit(GiveUp(2))
     row = tail(paid, *flags).rows[1]
     assert (row["entries"], row["transfers"], row["memos"]) == (None, None, None)
+
+
+def test_a_wallet_has_its_entry_before_the_row_names_it(paid):
+    """Each wallet's stream or listing reports a payment by itself, and a consumer reads it once."""
+    paid.hear(replace(payment("b", 102), addresses=(ALICE,), owners=()))
+    row = tail(paid).rows[1]
+    assert row["addresses"] == [ALICE]
+    assert ids(row) == [each.replace("a:", "b:", 1) for each in IDS]
+    paid.retract(2)
+    assert sorted(rows(paid.mailbox.retractions())[0].entry_ids) == ids(row)
+
+
+def test_a_wallet_that_is_added_later_gains_no_older_entry(tmp_path):
+    with closing(Desk(tmp_path)) as desk:
+        desk.commit(Watch([ALICE], wallet=True))
+        desk.hear(replace(payment("a", 101), addresses=(ALICE,), owners=()))
+        desk.commit(Probed(200, "genesis"), Watch([BOB], wallet=True))
+        assert {entry["address"] for entry in tail(desk).rows[0]["entries"]} == {ALICE}
 
 
 def test_removing_a_wallet_takes_no_entry_away(paid):
