@@ -5,6 +5,8 @@ from collections import Counter
 import pytest
 
 from reeflog.messages.commands import Watch
+from reeflog.messages.ingest import Notified
+from reeflog.pipeline.records import of_notification
 from reeflog.simnet import PROGRAM, Chain, Traffic, address
 
 STAKE = "Stake11111111111111111111111111111111111111"
@@ -178,6 +180,20 @@ def test_a_signature_that_is_recorded_again_as_failed_stands(make_world, when):
     assert (first["slot"], first["err"], first["logs"]) == (tx.slot, None, tx.logs)
     # If the failed record was found first, it is an event as well.
     assert [row["err"] for row in repeats] == ['"AlreadyProcessed"'] * (when == "unheard")
+
+
+def test_a_failure_that_grpc_brings_in_an_unknown_form_contradicts_nothing(make_world):
+    world = make_world(reorg_every=2, seal_every=1).start()
+    [tx] = world.land(notify=False, err="AccountInUse")
+    record = of_notification(tx.signature, tx.slot, {"Unknown": "ff000000"}, tx.logs, (PROGRAM,))
+    world.submit(Notified("primary/grpc", "grpc", [record]))
+    world.referee.overlooked.add(tx.slot)  # It would expect the chain's own spelling of the error.
+    world.run(20)
+    world.settle()
+
+    assert world.rows("reorgs") == []
+    [row] = world.rows("settled")
+    assert (row["source"], row["seal"], row["err"]) == ("grpc", "error", record.err)
 
 
 def test_the_history_of_a_cluster_whose_blocks_are_empty_is_listed_from_the_head(make_world):

@@ -107,7 +107,7 @@ def their_update(result):
         post_token_balances=[*map(their_balance, meta["postTokenBalances"])],
         loaded_writable_addresses=[*map(raw, meta["loadedAddresses"]["writable"])],
         loaded_readonly_addresses=[*map(raw, meta["loadedAddresses"]["readonly"])],
-        compute_units_consumed=meta.get("computeUnitsConsumed"),
+        compute_units_consumed=str(meta.get("computeUnitsConsumed", "")),
     )
     info = {
         "signature": raw(result["transaction"]["signatures"][0]),
