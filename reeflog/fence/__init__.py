@@ -12,8 +12,8 @@ import os
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, Literal, NamedTuple, Self, get_args
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
@@ -81,7 +81,7 @@ class _Row(NamedTuple):
         )
 
 
-class Fence:
+class Fence(AbstractContextManager["Fence"]):
     """One scope of a fence file. Every step is on disk when it returns.
 
     Threads may share an instance. Each process opens its own, after any fork.
@@ -174,9 +174,6 @@ class Fence:
     def close(self) -> None:
         with self._lock, storage_errors(self.path):
             self._db.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -4,11 +4,11 @@ import difflib
 import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import starmap
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -131,7 +131,7 @@ class Page:
     hold: Hold | None = None
 
 
-class Reader:
+class Reader(AbstractContextManager["Reader"]):
     """Opens a journal read-only, and holds no transaction between calls."""
 
     def __init__(self, path: str) -> None:
@@ -222,9 +222,6 @@ class Reader:
 
     def close(self) -> None:
         self.db.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -54,6 +54,10 @@ def used_bytes(db: Database) -> int:
     return int((db.pragma("page_count") - db.pragma("freelist_count")) * db.pragma("page_size"))
 
 
+def file_bytes(db: Database) -> int:
+    return int(db.pragma("page_count") * db.pragma("page_size"))
+
+
 def next_step(db: Database, limit: Prune) -> Step:
     too_big = limit.max_bytes is not None and used_bytes(db) > limit.max_bytes
     rows = db.rows(

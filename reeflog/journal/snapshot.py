@@ -103,6 +103,11 @@ class Snapshot(msgspec.Struct, frozen=True):
     shortfall: Shortfall | None = None
     stalled: list[Stalled] = []
 
+    def workers_by_role(self) -> dict[str, list[WorkerView]]:
+        """With the expected roles that have none."""
+        roles = sorted({*self.expected_roles, *(worker.role for worker in self.workers)})
+        return {role: [each for each in self.workers if each.role == role] for role in roles}
+
 
 def read(db: Database) -> Snapshot | None:
     text = db.fact("snapshot")

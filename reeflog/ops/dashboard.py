@@ -237,8 +237,7 @@ def _targets(facts: Facts) -> Iterator[Text]:
 def _workers(seen: Snapshot, width: int) -> list[Text]:
     """Each role with its processes, and the tasks that they hold out of those they could."""
     lines = [_row("workers")]
-    for role in sorted({*seen.expected_roles, *(worker.role for worker in seen.workers)}):
-        workers = [worker for worker in seen.workers if worker.role == role]
+    for role, workers in seen.workers_by_role().items():
         held, capacity = sum(w.held for w in workers), sum(w.capacity for w in workers)
         name = role if len(workers) < 2 else f"{len(workers)} {role}s"
         item = Text.assemble((name, "green"), f" {held}/{capacity}" if capacity else "")

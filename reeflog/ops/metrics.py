@@ -117,8 +117,7 @@ def _daemon(seen: Snapshot) -> Iterator[Metric]:
     def by_name(views: Iterable[Any], field: str) -> dict[str, float]:
         return {view.name: getattr(view, field) for view in views}
 
-    roles = {*seen.expected_roles, *(worker.role for worker in seen.workers)}
-    by_role = {role: [each for each in seen.workers if each.role == role] for role in sorted(roles)}
+    by_role = seen.workers_by_role()
     workers = {role: len(them) for role, them in by_role.items()}
     held = {role: sum(each.held for each in them) for role, them in by_role.items()}
     capacity = {role: sum(each.capacity for each in them) for role, them in by_role.items()}

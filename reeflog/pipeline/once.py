@@ -3,8 +3,8 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
-from typing import NamedTuple, Self
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -51,7 +51,7 @@ class _Started(Clock):
         return self._started_ms
 
 
-class Once:
+class Once(AbstractContextManager["Once"]):
     """Results go through the daemon if one runs. Giving up on the endpoints raises RpcError."""
 
     def __init__(self, settings: Settings, command: str, writes: bool = True) -> None:
@@ -96,9 +96,6 @@ class Once:
         self.connect()
         yield from self._run(planners, jobs, before_commit)
         self.connect()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()

@@ -84,7 +84,7 @@ class Rpc:
     def statuses(self, signatures: Sequence[str]) -> tuple[int, list[replies.Status | None]]:
         """The node's newest slot, and a status for each signature."""
         config = {"searchTransactionHistory": True}
-        return self._each("getSignatureStatuses", signatures, config, replies.Status | None)
+        return self.call_for_each("getSignatureStatuses", signatures, config, replies.Status | None)
 
     def accounts(
         self, addresses: Sequence[str], data_bytes: int
@@ -95,7 +95,7 @@ class Rpc:
             "encoding": "base64",
             "dataSlice": {"offset": 0, "length": data_bytes},
         }
-        return self._each("getMultipleAccounts", addresses, config, replies.Account | None)
+        return self.call_for_each("getMultipleAccounts", addresses, config, replies.Account | None)
 
     def transactions(
         self, signatures: Sequence[str], commitment: str
@@ -198,9 +198,10 @@ class Rpc:
             raise result
         return result
 
-    def _each(
+    def call_for_each(
         self, method: str, keys: Sequence[str], config: dict[str, Any], item: Any
     ) -> tuple[int, list[Any]]:
+        """The slot of the reading, and one answer for each key."""
         answer = self.call(method, [keys, config], replies.InContext[list[item]])
         if len(answer.value) != len(keys):
             detail = f"{len(answer.value)} answers for {len(keys)} keys"

@@ -49,15 +49,11 @@ def read_accounts(task: ReadAccounts, rpc: Rpc) -> Outcome:
         "encoding": "base64",
         "dataSlice": {"offset": 0, "length": _TOKEN_ACCOUNT.size},
     }
-    answer = rpc.call(_METHOD, [task.accounts, config], replies.InContext[list[_Account | None]])
-    if answer.context.slot < task.tip:
-        detail = f"it answered at slot {answer.context.slot}, below {task.tip}"
+    slot, accounts = rpc.call_for_each(_METHOD, task.accounts, config, _Account | None)
+    if slot < task.tip:
+        detail = f"it answered at slot {slot}, below {task.tip}"
         raise rpc.error(_METHOD, Reason.NODE_BEHIND, detail)
-    if len(answer.value) != len(task.accounts):
-        detail = f"{len(answer.value)} answers for {len(task.accounts)} keys"
-        raise rpc.error(_METHOD, Reason.BAD_REPLY, detail)
-    states = dict(zip(task.accounts, map(_state, answer.value), strict=True))
-    return Outcome(AccountsRead(answer.context.slot, states))
+    return Outcome(AccountsRead(slot, dict(zip(task.accounts, map(_state, accounts), strict=True))))
 
 
 def _state(account: _Account | None) -> AccountState:

@@ -28,5 +28,5 @@ def _report(db: Database, pruned: int, held_by: str | None) -> dict[str, Any]:
         "pruned_through_seq": db.fact("pruned_events") or 0,
         "pruned_through_slot": db.fact("pruned_slot"),
         "used_bytes": retention.used_bytes(db),
-        "file_bytes": db.pragma("page_count") * db.pragma("page_size"),
+        "file_bytes": retention.file_bytes(db),
     }
