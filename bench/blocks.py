@@ -115,6 +115,7 @@ def audit(run: Run, node: FullNode, wallets: int, live_slots: int = 0) -> Audite
         rate = len(backlog) / (time.monotonic() - began)
         events = len(slots + backlog) * MATCHING
         assert daemon.counts()["accounts_held"] == daemon.counts()["max_position"] == events
+        assert not daemon.logged("balance.broken")
         calls = live_calls(node, daemon, live_slots) if live_slots else 0
         return Audited(rate, max(memory_mb(pid, "VmHWM") for pid in daemon.processes()), calls)
 
@@ -166,11 +167,21 @@ def _divide(recorded: list[Any]) -> tuple[list[str], list[Any], list[Any]]:
         loaded = (result["meta"].get("loadedAddresses") or {}).values()
         return owners(result).union(result["transaction"]["message"]["accountKeys"], *loaded)
 
-    recorded = [each for each in recorded if each["meta"]]
+    recorded = [_repeatable(each) for each in recorded if each["meta"]]
     times = Counter(key for each in recorded for key in keys(each))
     rare = {key: each for each in recorded for key in sorted(owners(each)) if times[key] == 1}
     chosen = dict(islice(rare.items(), OWNERS))
     return list(chosen), list(chosen.values()), [r for r in recorded if keys(r).isdisjoint(chosen)]
+
+
+def _repeatable(result: Any) -> Any:
+    """It begins with the balances that it ends with, or each copy would break the balance chain."""
+    meta = result["meta"]
+    before = {
+        "preBalances": meta["postBalances"],
+        "preTokenBalances": meta.get("postTokenBalances"),
+    }
+    return result | {"meta": meta | before}
 
 
 def _fill_block(recorded: list[Any]) -> tuple[Tx, ...]:
