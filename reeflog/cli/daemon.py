@@ -1,5 +1,6 @@
 """`start` and `service`."""
 
+import gc
 import importlib
 import logging
 import sys
@@ -27,6 +28,7 @@ from reeflog.runtime import logfile
 from reeflog.runtime.launcher import API, LOOK_S, Launcher, read_briefing
 
 CRASHED = 70
+GC_AFTER_OBJECTS = 10_000
 
 
 @click.command()
@@ -74,6 +76,10 @@ def service(name: str, child: bool, **flags: Any) -> None:
         require_api()
     _warn_on_stderr()
     module = importlib.import_module(f"reeflog.services.{name.replace('-', '_')}")
+    # A full collection over the imported modules takes 20 ms, and a batch alone would start several
+    # young ones. Events would wait behind each.
+    gc.freeze()
+    gc.set_threshold(GC_AFTER_OBJECTS)
     try:
         if name == Role.JOURNAL:
             module.run(settings, float("inf") if stop_at is None else stop_at)
