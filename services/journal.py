@@ -11,6 +11,7 @@ from reeflog.base.eventlog import emit
 from reeflog.base.settings import Settings
 from reeflog.base.signals import Signals
 from reeflog.journal.locks import claim, daemon_lock, writer_lock
+from reeflog.journal.wal import Checkpointer
 from reeflog.journal.writer import Writer
 from reeflog.messages.commands import Note
 from reeflog.runtime import logfile
@@ -40,6 +41,7 @@ def run(settings: Settings, stop_at: float) -> None:
         log = settings.event_log or logfile.default_path(settings.db)
         stack.enter_context(logfile.writing_to(log))
         writer = stack.enter_context(closing(Writer(settings.db)))
+        stack.enter_context(closing(Checkpointer(writer.db)))
         sockets = stack.enter_context(Sockets(settings.db, JOURNAL))
         sockets.remove_dead_inboxes()
         engine = Engine(writer, settings, planners_for, sockets.send, sockets.disconnect, Clock())

@@ -22,6 +22,7 @@ _HERE = Path(__file__).parent
 MIGRATIONS = tuple(script.read_text() for script in sorted(_HERE.glob("migrations/*.sql")))
 UPGRADE_WAIT_S = 5
 BUSY_TIMEOUT_MS = 10_000
+CHECKPOINT_AT_PAGES = 4000
 # A larger journal would take too long to start. Its damage is found when it is read, or backed up.
 CHECKED_AT_OPEN_MAX_BYTES = 256 * 2**20
 
@@ -246,7 +247,7 @@ def open_to_write(path: str) -> Database:
         db.pragma("journal_mode", "wal")
         db.pragma("synchronous", "full")
         db.pragma("journal_size_limit", 64 * 2**20)
-        db.pragma("wal_autocheckpoint", 4000)
+        db.pragma("wal_autocheckpoint", CHECKPOINT_AT_PAGES)
         migrate(db)
     return db
 
