@@ -212,7 +212,7 @@ class Reader(AbstractContextManager["Reader"]):
     def has_changed(self) -> bool:
         """Whether anything was committed since the last read."""
         # Otherwise it would wait for ever on a file that nobody writes to any more.
-        if not (self._path.exists() and os.path.samestat(self._path.stat(), self._file)):
+        if not self._is_in_place():
             raise Refused(
                 f"{self.db.path} was moved or replaced while it was read; run again once it is "
                 "back, from the same cursor"
@@ -225,6 +225,12 @@ class Reader(AbstractContextManager["Reader"]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _is_in_place(self) -> bool:
+        try:
+            return os.path.samestat(self._path.stat(), self._file)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
 
     @contextmanager
     def _page(self, channel: Channel, after: int | None) -> Iterator[Page]:
