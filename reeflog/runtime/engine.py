@@ -22,7 +22,7 @@ from reeflog.runtime.endpoints import Endpoints
 from reeflog.runtime.monitor import Monitor
 from reeflog.runtime.planner import Context, Planner, failed
 from reeflog.runtime.schedule import Scheduler
-from reeflog.runtime.staging import CHUNK_ROWS, Staged, stage
+from reeflog.runtime.staging import Staged, stage
 from reeflog.runtime.streams import Streams
 from reeflog.solana.failures import Failure
 
@@ -30,6 +30,7 @@ IDLE_S = 0.2
 LOOK_S = 0.01
 CLOCK_STEP_S = 5
 LAST_TASKS_S = 2.0  # The end of the drain limit is kept for the tasks of the last round.
+FLOOD_EVENTS = 250  # In one step.
 POSTED_KEPT = 100  # While the disk is full.
 
 
@@ -92,7 +93,8 @@ class Engine:
         if finished or submits:
             self._commit(finished, submits)
         # A short step keeps new events quick. Under a flood it grows, or the proof would starve.
-        self._commit_owed(chunks=1 + 2 * _events_in(submits) // CHUNK_ROWS)
+        events = _events_in(submits)
+        self._commit_owed(rows_at_least=2 * events if events >= FLOOD_EVENTS else 0)
         is_idle = (
             messages and revision == self.context.revision and not any(map(_makes_work, messages))
         )
@@ -217,17 +219,18 @@ class Engine:
         for (sent, done), tally in zip(finished, tallies, strict=False):
             self._end(sent, done, tally + earlier if earlier else tally)
 
-    def _commit_owed(self, chunks: int) -> None:
+    def _commit_owed(self, rows_at_least: int) -> None:
         if not self.staged or (self._writer.has_more_to_settle and self._disk.strikes == 0):
             self._commit([], [])
             return
         first = self.staged[0]
-        if not first.chunks:
+        if not first.left:
             self.staged.popleft()
             self._commit([(first.sent, first.done)], [], first.tally)
             return
         try:
-            first.tally += self._writer.commit([first.take(chunks)], self._clock.wall_ms())[0]
+            chunk = first.take(rows_at_least)
+            first.tally += self._writer.commit([[chunk]], self._clock.wall_ms())[0]
         except StorageError as error:
             self._refuse_all([(each.sent, each.done) for each in self.staged], [], str(error))
             self.staged.clear()

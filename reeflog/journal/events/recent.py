@@ -32,9 +32,6 @@ class Held(NamedTuple):
 
 HELD_COLUMNS = "events.seq, events.signature, slot, err, addresses, seal, account_state"
 
-_EVENTS_ASKED = """carray(?) AS asked CROSS JOIN recent ON key = key_of(asked.value)
-    CROSS JOIN events ON events.seq = recent.seq AND events.signature = asked.value"""
-
 
 def rebuild(db: Database) -> None:
     # Python salts its hash for each process, so nobody can make up signatures that collide.
@@ -65,13 +62,20 @@ def rebuild(db: Database) -> None:
 
 def find(db: Database, signatures: Sequence[str]) -> dict[str, Held]:
     """The standing events of these signatures."""
+    return {held.signature: held for held, _ in find_heard(db, signatures)}
+
+
+def find_heard(db: Database, signatures: Sequence[str]) -> list[tuple[Held, int]]:
+    """The same, each with the sockets that delivered it, as bits."""
     if not signatures:
-        return {}
-    rows = db.execute(
-        f"SELECT {HELD_COLUMNS} FROM {_EVENTS_ASKED}",
-        (apsw.carray(tuple(signatures)),),
+        return []
+    rows = db.rows(
+        f"""SELECT {HELD_COLUMNS}, heard
+            FROM carray(?) AS asked CROSS JOIN recent ON key = key_of(asked.value)
+                CROSS JOIN events ON events.seq = recent.seq AND events.signature = asked.value""",
+        apsw.carray(tuple(signatures)),
     )
-    return {row[1]: Held._make(row) for row in rows}
+    return [(Held._make(row[:-1]), row[-1]) for row in rows]
 
 
 def at(db: Database, slot: int, signature: str) -> Held | None:
@@ -95,16 +99,4 @@ def forget(db: Database, where: str, *values: int) -> None:
         f"""DELETE FROM recent
             WHERE (key, seq) IN (SELECT key_of(signature), seq FROM events WHERE {where})""",
         *values,
-    )
-
-
-def heard(db: Database, signatures: Sequence[str]) -> dict[str, int]:
-    """Which sockets delivered each signature, as bits."""
-    if not signatures:
-        return {}
-    return dict(
-        db.rows(
-            f"SELECT signature, heard FROM {_EVENTS_ASKED}",
-            apsw.carray(tuple(signatures)),
-        )
     )

@@ -41,7 +41,8 @@ def apply(change: Change, listed: Listed) -> None:
         else:
             missing.append((entry, rank))
 
-    _count_socket_misses(change, listed.address, span, news)
+    found = recent.find_heard(db, [entry.signature for entry in news])
+    _count_socket_misses(change, listed.address, span, news, found)
     _seal(change, listed.address, agreed)
     _await(change, listed, span, missing)
     for held in unlisted.values():
@@ -56,7 +57,8 @@ def seal_ahead(change: Change, chunk: ListingChunk) -> None:
     """Do the costly part of `apply` early. What does not agree is left for the whole listing."""
     if coverage.floor(change.db, chunk.address) is None:
         return
-    events = recent.find(change.db, [entry.signature for _, entry in chunk.ranked])
+    found = recent.find_heard(change.db, [entry.signature for _, entry in chunk.ranked])
+    events = {held.signature: held for held, _ in found}
     agreed = [
         (held, entry, rank)
         for rank, entry in chunk.ranked
@@ -65,7 +67,7 @@ def seal_ahead(change: Change, chunk: ListingChunk) -> None:
         and same_err(held.err, entry.err)
     ]
     span = Span(chunk.ranked[0][1].slot, chunk.ranked[-1][1].slot)
-    _count_socket_misses(change, chunk.address, span, [entry for _, entry, _ in agreed])
+    _count_socket_misses(change, chunk.address, span, [entry for _, entry, _ in agreed], found)
     _seal(change, chunk.address, agreed)
 
 
@@ -160,26 +162,33 @@ def _try_unlisted_waiters(change: Change, listed: Listed, span: Span) -> None:
             suspects.left_out(change, seq, listed.address, span, listed.endpoint)
 
 
-def _count_socket_misses(change: Change, address: str, span: Span, entries: list[Entry]) -> None:
-    if not (change.listeners and entries):
+def _count_socket_misses(
+    change: Change, address: str, span: Span, entries: list[Entry], found: list[tuple[Held, int]]
+) -> None:
+    heard = {held.signature: bits for held, bits in found}
+    missed = [
+        (name, entry)
+        for name, (bit, since_slot) in change.listeners.items()
+        for entry in entries
+        if not heard.get(entry.signature, 0) & bit and entry.slot > since_slot
+    ]
+    if not missed:
         return
-    unheard = coverage.proven(change.db, address, span) + _unstreamed(change.db, address)
-    first_time = coverage.subtract(span, unheard)
+    db = change.db
+    excused = coverage.proven(db, address, span) + _unstreamed(db, address)
     counted = set(  # By the listing of another address.
-        change.db.column(
+        db.column(
             """SELECT signature FROM waiting WHERE slot BETWEEN ?1 AND ?2 UNION ALL
                SELECT signature FROM events
                    WHERE slot BETWEEN ?1 AND ?2 AND listed_rank IS NOT NULL""",
             *span,
         )
     )
-    fresh = [e for e in entries if _within(e.slot, first_time) and e.signature not in counted]
-    heard = recent.heard(change.db, [entry.signature for entry in fresh])
-    for name, listener in change.listeners.items():
-        change.tally[f"missed.{name}"] += sum(
-            entry.slot > listener.since_slot and not heard.get(entry.signature, 0) & listener.bit
-            for entry in fresh
-        )
+    change.tally.update(
+        f"missed.{name}"
+        for name, entry in missed
+        if not _within(entry.slot, excused) and entry.signature not in counted
+    )
 
 
 def _prove(change: Change, listed: Listed, span: Span) -> None:
