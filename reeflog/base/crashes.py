@@ -27,7 +27,7 @@ class Crash(msgspec.Struct, frozen=True):
 
 
 def crash_of(error: BaseException, endpoints: Sequence[Endpoint]) -> Crash:
-    """An error's own words are left out of work for no endpoint, whose secrets we do not know."""
+    """With no endpoints to say which secrets to scrub, the error's own message is left out."""
 
     def scrub(text: str) -> str:
         for endpoint in endpoints:

@@ -25,7 +25,7 @@ from reeflog.journal.locks import Lock, claim, daemon_lock
 from reeflog.messages.wire import Role
 from reeflog.ops.summary import summarize
 from reeflog.runtime import logfile
-from reeflog.runtime.launcher import API, LOOK_S, Launcher, read_briefing
+from reeflog.runtime.launcher import API, LOOK_S, Launcher, read_child_config
 
 CRASHED = 70
 GC_AFTER_OBJECTS = 10_000
@@ -66,8 +66,8 @@ def service(name: str, child: bool, **flags: Any) -> None:
     and a hydrator takes `hydrator_calls` from --settings.
     """
     if child:
-        briefing = read_briefing()
-        settings, stop_at = briefing.settings, briefing.stop_at
+        config = read_child_config()
+        settings, stop_at = config.settings, config.stop_at
     else:
         settings = load_settings(**flags)
         stop_at = None if settings.seconds is None else time.monotonic() + settings.seconds

@@ -16,7 +16,7 @@ from reeflog.journal.database import Database
 from reeflog.journal.events import mentions
 from reeflog.journal.proof.coverage import Span
 from reeflog.journal.reader import PAGE_ROWS_MAX, TABLES, Channel
-from reeflog.messages.hydrate import Enrichment, Named, Wanted
+from reeflog.messages.hydrate import Enrichment, EventAccounts, Wanted
 from reeflog.messages.seal import Claim
 from reeflog.messages.wallets import Watchlist
 
@@ -109,7 +109,7 @@ def waiting(db: Database, now_ms: int, limit: int, slots: Span) -> list[Wanted]:
 
 def enrichments(
     db: Database, what: Enrichment, limit: int, but: Collection[int] = ()
-) -> list[Named]:
+) -> list[EventAccounts]:
     rows = db.rows(
         f"""SELECT seq, envelope FROM envelopes INDEXED BY envelopes_{what}_owed
             WHERE {what} IS NULL AND seq NOT IN (SELECT value FROM json_each(?))
@@ -117,7 +117,9 @@ def enrichments(
         str(list(but)),
         limit,
     )
-    return [Named(seq, _decode_names(unpack(envelope)).addresses()) for seq, envelope in rows]
+    return [
+        EventAccounts(seq, _decode_names(unpack(envelope)).addresses()) for seq, envelope in rows
+    ]
 
 
 def count(db: Database, debt: Content, through_seq: int) -> int:

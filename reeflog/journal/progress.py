@@ -1,4 +1,4 @@
-"""What a reader's cursor is worth: through which slot it has had everything, and if it is ours."""
+"""Through which slot a reader has had every event, and whether its cursor's row is still here."""
 
 from collections import deque
 

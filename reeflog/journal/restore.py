@@ -43,7 +43,7 @@ def restore(source: Database, db_path: str, now_ms: int, *, force: bool = False)
         ):
             database.migrate(copy)
             report = {**describe(copy), "db": db_path, "from": source.path}
-            report["new_ids_after"] = _revive(copy, last_ids, now_ms)
+            report["new_ids_after"] = _make_journal_of(copy, last_ids, now_ms)
             if is_there:
                 _overwrite(db_path, copy)
         if not is_there:
@@ -86,7 +86,7 @@ def _last_ids_of_replaced(db_path: str, source: Database, force: bool) -> list[i
     return last_ids
 
 
-def _revive(copy: Database, last_ids: list[int], now_ms: int) -> int:
+def _make_journal_of(copy: Database, last_ids: list[int], now_ms: int) -> int:
     """Make a journal of a copy, and return the id that its counters go on from."""
     base = now_ms * 1000
     newest_ms = copy.value("SELECT first_seen FROM events ORDER BY seq DESC LIMIT 1") or 0

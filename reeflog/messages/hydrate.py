@@ -42,14 +42,14 @@ def next_hydration(
         of_slot = [each for each in owed if each.slot == first.slot and not each.attempts]
         if len(of_slot) >= block_threshold:
             return Hydrate(of_slot, by_block=True)
-    # With blocks in use a task keeps to one slot, lest it nibble at the next one's block.
+    # With blocks in use a task keeps to one slot, so that the next slot can still go by block.
     alike = takewhile(
         lambda each: not each.attempts and (each.slot == first.slot or not block_threshold), owed
     )
     return Hydrate(list(islice(alike, size)), first_kept=first_kept)
 
 
-class Named(Record, frozen=True):
+class EventAccounts(Record, frozen=True):
     """The accounts that an event's envelope names."""
 
     seq: int
@@ -60,7 +60,7 @@ class Enrich(BaseTask, frozen=True):
     kind = "enrich"
     is_evidence = True
     what: Enrichment
-    events: list[Named]
+    events: list[EventAccounts]
     per_call: int = ACCOUNTS_PER_CALL
 
     def addresses(self) -> list[str]:
@@ -73,7 +73,7 @@ class Enrich(BaseTask, frozen=True):
         return {"what": self.what, "count": len(self.events)}
 
 
-def pool(events: list[Named], addresses_max: int) -> list[Named]:
+def pool(events: list[EventAccounts], addresses_max: int) -> list[EventAccounts]:
     """The first events, as many as name no more than so many accounts between them."""
     addresses: set[str] = set()
     for count, event in enumerate(events):

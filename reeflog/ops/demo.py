@@ -67,32 +67,32 @@ def run(say: Callable[[str], None], show: Callable[[dict[str, Any]], None], audi
         settings = Settings(db=db, endpoints=(endpoint,), repair_every=int(audit), seal_every=1)
         launcher = Launcher(settings, say)
         stack.callback(launcher.stop)
-        stage = _Stage(stack.enter_context(Reader(db)), launcher, chain, show)
+        demo = _Demo(stack.enter_context(Reader(db)), launcher, chain, show)
 
         say(f"a simulated node is up; it drops {DROP_RATE:.0%} of its notifications")
-        stage.play_until(lambda: server.subscribers == 2)
+        demo.play_until(lambda: server.subscribers == 2)
         ticker.per_slot = EVENTS_PER_SLOT
         for role in (Role.INGESTOR, Role.JOURNAL):
-            stage.play(ACT_SLOTS)
+            demo.play(ACT_SLOTS)
             say(f"SIGKILL to the {role}")
             next(child for child in launcher.children if child.role is role).signal(signal.SIGKILL)
-        stage.play(ACT_SLOTS)
+        demo.play(ACT_SLOTS)
         ticker.per_slot = 0
-        stage.play(FINALITY_LAG_SLOTS - 2)  # Only the last few are then still open to a fork.
+        demo.play(FINALITY_LAG_SLOTS - 2)  # Only the last few are then still open to a fork.
         say(f"a fork abandons {len(chain.fork(reland=0))} confirmed transactions")
         last_slot = chain.slot + FINALITY_LAG_SLOTS
         say("the traffic has stopped; waiting for finality and for the proof")
         if audit:
-            stage.play_until(lambda: stage.counts()["complete_through_slot"] >= last_slot)
+            demo.play_until(lambda: demo.counts()["complete_through_slot"] >= last_slot)
         else:
-            stage.play(ACT_SLOTS)
+            demo.play(ACT_SLOTS)
 
         truth = [(tx.signature, tx.slot or 0) for tx in chain.truth(PROGRAM)]
-        standing = stage.standing()
-        return Outcome(len(truth), score(standing, truth), score(heard_bare, truth), stage.counts())
+        standing = demo.standing()
+        return Outcome(len(truth), score(standing, truth), score(heard_bare, truth), demo.counts())
 
 
-class _Stage:
+class _Demo:
     def __init__(
         self, reader: Reader, launcher: Launcher, chain: Chain, show: Callable[..., None]
     ) -> None:

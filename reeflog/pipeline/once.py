@@ -23,7 +23,7 @@ from reeflog.solana.failures import Failure, Reason, RpcError
 
 WAIT_MAX_S = 30.0
 SAMPLE_SIZE = 20  # Signatures in a report's sample.
-# An endpoint is given up at so many strikes in a row. Most failures are two.
+# An endpoint is given up at so many strikes in a row. A failure that is not listed counts two.
 STRIKES_MAX = 6
 STRIKES: dict[str, int] = {
     Reason.RATE_LIMITED: 1,
@@ -41,7 +41,7 @@ class Done(NamedTuple):
     tally: Counter[str]
 
 
-class _Started(Clock):
+class _FixedDate(Clock):
     """The date stands still, so that what is put off or arrives during the run is not yet due."""
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ class Once(AbstractContextManager["Once"]):
         if settings.names_no_endpoint:
             settings = replace(settings, endpoints=self._client.endpoints() or settings.endpoints)
         single_pass = replace(settings, seal_every=SECONDS_MAX, reorg_every=SECONDS_MAX)
-        clock = _Started()
+        clock = _FixedDate()
         self.endpoints = Endpoints(settings.endpoints, clock)
         self.context = Context(single_pass, self.db, clock, self.endpoints, last_round=True)
         self._writes = writes

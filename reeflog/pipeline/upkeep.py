@@ -9,7 +9,7 @@ FLOOD_EVENTS = 1000  # In one beat.
 
 
 class UpkeepPlanner(Planner):
-    """A step rides in each commit until the work is done; in a flood, one in each beat."""
+    """Each commit takes a step until the work is done. In a flood of events, each beat does."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

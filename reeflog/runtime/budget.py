@@ -30,9 +30,9 @@ class Learned(NamedTuple):
 
 
 class Budget:
-    """A task is admitted when the last one is paid off, whatever it will cost itself.
+    """A task is admitted once the rate has covered the last one's calls, whatever its own cost.
 
-    So a cheap task of low priority cannot keep slipping in ahead of a dear one.
+    So a cheap task of low priority cannot keep slipping in ahead of a costly one.
     """
 
     def __init__(self, endpoint: Endpoint) -> None:

@@ -28,7 +28,7 @@ _ABOUT_THE_KEY = (
     Reason.TOO_LARGE,
     Reason.TOO_MANY_KEYS,
 )
-# These ask for no one thing. A gateway's own error codes may read as any of the reasons above.
+# These methods name no key, so such a reason is a gateway's own error code, and is a failure.
 _WITHOUT_A_KEY = ("getGenesisHash", "getSlot")
 
 

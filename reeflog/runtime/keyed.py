@@ -40,5 +40,5 @@ class KeyedPlanner(Planner):
         self._in_flight.remove(planned.subject)
         attempts = self._attempts[planned.subject]
         attempts.note(self.context, outcome.failure)
-        if outcome.failure is None:  # Should the debt outlive an answer, it is not asked in a spin.
+        if outcome.failure is None:  # If the answer leaves the debt, pause before asking again.
             attempts.backoff.strike(self.context.clock.now())

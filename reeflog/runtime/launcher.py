@@ -28,7 +28,7 @@ WORKERS_EXIT_S = 1.0
 REFUSALS = (1, 2)  # A service that exits so has said why, and would only say it again.
 
 
-class Briefing(msgspec.Struct):
+class ChildConfig(msgspec.Struct):
     settings: Settings
     stop_at: float | None  # The monotonic clock is the same for every process.
 
@@ -67,7 +67,7 @@ class Launcher:
         if settings.api_listen:
             self.children.append(Child(API))
         self.exit_code = 0
-        self._briefing = Briefing(settings, stop_at)
+        self._config = ChildConfig(settings, stop_at)
         self._stop_at = float("inf") if stop_at is None else stop_at
         self._drain_s = max(settings.drain_seconds, WORKERS_EXIT_S)  # Time to log the stop.
         self._journal = self.children[0]
@@ -83,7 +83,7 @@ class Launcher:
                     return False
                 if child is self._journal and now >= self._stop_at:
                     return False
-                self._bury(child, code, now)
+                self._note_exit(child, code, now)
             if child.process is None and now >= child.backoff.until:
                 self._start(child, now)
         return now < self._stop_at + self._drain_s
@@ -100,7 +100,7 @@ class Launcher:
         self._end(self.children, min(deadline, time.monotonic() + WORKERS_EXIT_S))
 
     def _start(self, child: Child, now: float) -> None:
-        db = f"--db={self._briefing.settings.db}"
+        db = f"--db={self._config.settings.db}"
         child.started_at = now
         # -P: a directory named reeflog beside the user is not ours. The child has its own
         # session, so Ctrl-C reaches only the launcher.
@@ -113,9 +113,9 @@ class Launcher:
         )
         assert child.process.stdin
         with suppress(BrokenPipeError):
-            child.process.stdin.write(msgspec.json.encode(self._briefing) + b"\n")
+            child.process.stdin.write(msgspec.json.encode(self._config) + b"\n")
 
-    def _bury(self, child: Child, code: int, now: float) -> None:
+    def _note_exit(self, child: Child, code: int, now: float) -> None:
         assert child.process and child.process.stdin
         how = signal.strsignal(-code) if code < 0 else f"exit {code}"
         self._say(f"{child.role} (pid {child.process.pid}) ended ({how}); restarting it")
@@ -136,7 +136,7 @@ class Launcher:
                 child.process.wait()
 
 
-def read_briefing() -> Briefing:
+def read_child_config() -> ChildConfig:
     """In a child: read what the launcher wrote, and from then on die with it."""
     line = sys.stdin.buffer.readline()
     if not line:
@@ -147,4 +147,4 @@ def read_briefing() -> Briefing:
         os._exit(1)
 
     threading.Thread(target=await_end, daemon=True).start()
-    return msgspec.json.decode(line, type=Briefing)
+    return msgspec.json.decode(line, type=ChildConfig)

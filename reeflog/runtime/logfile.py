@@ -13,7 +13,7 @@ from reeflog.base.clock import Clock
 from reeflog.base.errors import Refused
 from reeflog.base.eventlog import describe, off_event, on_event
 from reeflog.runtime.presence import identity
-from reeflog.runtime.routine import WithoutRoutine
+from reeflog.runtime.routine import RoutineFilter
 
 ROTATE_AT_BYTES = 32 * 2**20
 ROTATED_FILES_KEPT = 5
@@ -49,7 +49,7 @@ def writing_to(path: str) -> Iterator[None]:
     def write(name: str, fields: Mapping[str, Any]) -> None:
         file.emit(logging.makeLogRecord({"msg": format_line(name, fields)}))
 
-    observer = WithoutRoutine(write, Clock())
+    observer = RoutineFilter(write, Clock())
     on_event(observer)
     try:
         yield

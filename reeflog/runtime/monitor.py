@@ -29,7 +29,7 @@ from reeflog.messages.wire import Role
 from reeflog.runtime.budget import ALL_METHODS
 from reeflog.runtime.dispatch import Dispatcher
 from reeflog.runtime.planner import Context
-from reeflog.runtime.stopwatches import Flapping, Lasting, ProofLag
+from reeflog.runtime.stopwatches import Flapping, ProofLag, Stopwatch
 from reeflog.runtime.streams import Streams
 
 EVERY_S = 2
@@ -55,17 +55,17 @@ class Monitor:
         self._roles = sorted(roles)
         self._samples: deque[Sample] = deque(maxlen=SAMPLES_KEPT)
         self._started_at = context.clock.wall_ms()
-        self._absent: Lasting[str] = Lasting()
-        self._down: Lasting[str] = Lasting()
-        self._benched: Lasting[str] = Lasting()
-        self._tip: Lasting[int | None] = Lasting()
-        self._growing: Lasting[bool] = Lasting()
-        self._owed: Lasting[int] = Lasting()
-        self._suspect: Lasting[int] = Lasting()
-        self._envelope: Lasting[int] = Lasting()
-        self._watermark: Lasting[int | None] = Lasting()
-        self._short: Lasting[bool] = Lasting()
-        self._still: Lasting[Place] = Lasting()
+        self._absent: Stopwatch[str] = Stopwatch()
+        self._down: Stopwatch[str] = Stopwatch()
+        self._benched: Stopwatch[str] = Stopwatch()
+        self._tip: Stopwatch[int | None] = Stopwatch()
+        self._growing: Stopwatch[bool] = Stopwatch()
+        self._owed: Stopwatch[int] = Stopwatch()
+        self._suspect: Stopwatch[int] = Stopwatch()
+        self._envelope: Stopwatch[int] = Stopwatch()
+        self._watermark: Stopwatch[int | None] = Stopwatch()
+        self._short: Stopwatch[bool] = Stopwatch()
+        self._still: Stopwatch[Place] = Stopwatch()
         self._began_at = context.clock.now()
         self._proof_lag = ProofLag()
         steady_s = STEADY_AFTER_STALLS * context.settings.stall_seconds + BACKOFF_MAX_S
@@ -143,7 +143,7 @@ class Monitor:
         return Shortfall(keys, round(bill[ALL_METHODS] / every_s, 1), round(round_s, 1), lasted_s)
 
     def _stalled(self, now: float) -> list[Stalled]:
-        """Each consumer once, by the cursor of its that has stood longest."""
+        """Each consumer once, by whichever of its cursors has stood still the longest."""
         db, errors = self._context.db, consumers.errors(self._context.db)
         with_accounts = {consumers.TARGET + target for target in self._context.envelope_targets}
         still_s = self._still.look(consumers.behind(db), now)
@@ -157,9 +157,9 @@ class Monitor:
         return list(stalled.values())
 
     def _oldest(
-        self, rows: list[tuple[int, str]], lasting: Lasting[int], now: float
+        self, rows: list[tuple[int, str]], stopwatch: Stopwatch[int], now: float
     ) -> Oldest | None:
-        waited_s = lasting.look((seq for seq, _ in rows), now)
+        waited_s = stopwatch.look((seq for seq, _ in rows), now)
         return next((Oldest(seq, waited_s[seq], why) for seq, why in rows), None)
 
     def _stream_views(self, now: float) -> list[StreamView]:

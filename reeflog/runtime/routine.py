@@ -13,7 +13,7 @@ _OLDER_SLOTS = ("history", "backfill")
 _NO_NEWS = {"task", "id", "outcome", "slots_scanned"}
 
 
-class WithoutRoutine:
+class RoutineFilter:
     """An observer that passes on all but the lines of routine tasks that succeed and find nothing.
 
     The lines of such a task wait for its end, and are then written together or not at all.

@@ -9,7 +9,7 @@ FLAPPING_AT_RECONNECTS = 3
 K = TypeVar("K", bound=Hashable)
 
 
-class Lasting(Generic[K]):
+class Stopwatch(Generic[K]):
     """For each key, the seconds for which every look has found it."""
 
     def __init__(self) -> None:

@@ -49,7 +49,7 @@ class Streams:
         self._addresses: tuple[str, ...] = ()
         self._streamed_after: dict[str, int] = {}
         self._ingestor_version: str | None = None
-        self._may_owe_an_end = True
+        self._gap_may_be_open = True
         self._start_cause: str | None = "restart" if context.db.fact("finalized_slot") else "start"
 
     def tick(self) -> None:
@@ -59,7 +59,7 @@ class Streams:
         elif not self.states:
             self.sources = sources_of(self._context.settings.endpoints)
             self.states = {source.name: StreamState(source.name) for source in self.sources}
-            self._may_owe_an_end = True
+            self._gap_may_be_open = True
         if self._start_cause and self._context.db.fact("finalized_slot") is not None:
             self._context.post.append(StreamsDown(self._start_cause, None))
             self._start_cause = None
@@ -130,8 +130,8 @@ class Streams:
     def _idle(self) -> None:
         """With nothing to follow there is no stream, so none is down and no gap goes on."""
         self.sources, self.states, self._start_cause = (), {}, None
-        if self._may_owe_an_end:
-            self._may_owe_an_end = False
+        if self._gap_may_be_open:
+            self._gap_may_be_open = False
             self._context.post.append(StreamsUp(self._context.db.fact("finalized_slot") or 0))
 
     def _slot_ceiling(self) -> int | None:

@@ -31,26 +31,26 @@ def serve(db_path: str, role: Role, capacity: int, perform: Perform) -> None:
     """Run until SIGTERM; then finish what is held, and say goodbye."""
     signals = Signals()
     with Sockets(db_path, f"{role}-{os.getpid()}") as sockets, ThreadPoolExecutor(capacity) as pool:
-        desk = _Desk(sockets, role, perform)
+        worker = _Worker(sockets, role, perform)
 
         def accept(timeout_s: float) -> None:
             for message in sockets.receive(timeout_s):
                 if isinstance(message, Assignment):
-                    desk.hold(message.token)
-                    pool.submit(desk.work, message)
+                    worker.hold(message.token)
+                    pool.submit(worker.work, message)
 
         while not signals.stopping:
-            desk.beat(capacity)
+            worker.beat(capacity)
             accept(POLL_S)
         while True:
-            desk.beat(0)
+            worker.beat(0)
             accept(LEAVING_POLL_S)
-            if not desk.held:
+            if not worker.held:
                 break
         sockets.send(JOURNAL, Goodbye(sockets.name))
 
 
-class _Desk:
+class _Worker:
     def __init__(self, sockets: Sockets, role: Role, perform: Perform) -> None:
         self.held: set[str] = set()
         self._sockets = sockets

@@ -19,7 +19,7 @@ from reeflog.ops import dashboard, health
 from reeflog.ops.facts import gather
 from reeflog.ops.summary import summarize
 from reeflog.runtime import logfile
-from reeflog.runtime.routine import WithoutRoutine
+from reeflog.runtime.routine import RoutineFilter
 from reeflog.simnet import PROGRAM, Chain, Traffic, address
 from tests.support.journals import ORIGIN, notified
 from tests.support.stack import assert_each_task_ended_once, run
@@ -82,7 +82,7 @@ def test_a_budget_that_cannot_pay_for_the_addresses_is_named_and_starves_nothing
 
 def test_an_idle_daemons_log_holds_a_week_however_many_its_addresses(make_world):
     world, lines = make_world(), []
-    observer = WithoutRoutine(lambda *line: lines.append(line), world.clock)
+    observer = RoutineFilter(lambda *line: lines.append(line), world.clock)
     on_event(observer)
     try:
         quiet(world.start(), 50)

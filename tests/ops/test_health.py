@@ -22,7 +22,7 @@ from reeflog.messages.wire import Heartbeat, Role
 from reeflog.ops import health
 from reeflog.ops.facts import Disk, Target, gather
 from reeflog.runtime.engine import Engine
-from reeflog.runtime.stopwatches import TIPS_KEPT, Flapping, Lasting, ProofLag
+from reeflog.runtime.stopwatches import TIPS_KEPT, Flapping, ProofLag, Stopwatch
 from tests.ops.looks import GIB, NOW, endpoint, facts, seen, snapshot, stream
 from tests.support.journals import ORIGIN, RAYDIUM, Journal, notified
 from tests.support.stack import run
@@ -146,7 +146,7 @@ def test_the_root_cause_comes_first():
 
 
 def test_a_fault_that_passes_starts_again_from_zero():
-    lasting = Lasting()
+    lasting = Stopwatch()
     looks = [lasting.look(found, now) for now, found in enumerate(["a", "ab", "b", "ab"])]
     assert looks == [{"a": 0}, {"a": 1, "b": 0}, {"b": 1}, {"a": 0, "b": 2}]
 

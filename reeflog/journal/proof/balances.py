@@ -178,7 +178,7 @@ def _without_programs(db: Database, envelope: Envelope, watched: list[Watched]) 
 def _stated(
     envelope: Envelope, watched: list[Watched]
 ) -> dict[Holding, tuple[int | None, Link]] | None:
-    """SOL is all of an account's lamports here: only some transactions say how many are wrapped."""
+    """Wrapped SOL counts as SOL too, since only some transactions say how much is wrapped."""
     if (found := balances(envelope, watched)) is None:
         return None
     stated = {

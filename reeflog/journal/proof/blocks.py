@@ -86,7 +86,7 @@ def apply(change: Change, scanned: Scanned) -> None:
         for record in scanned.records
         if record.slot >= span.first and not watched.isdisjoint(record.addresses)
     ]
-    disputed = _take_in(change, span, records) | _try_the_absent(change, span, scanned)
+    disputed = _take_in(change, span, records) | _doubt_the_absent(change, span, scanned)
     for part in subtract(span, [Span(slot, slot) for slot in disputed]):
         _pay_again(db, part)
         for owed in unproven(db, part):
@@ -200,8 +200,11 @@ def _append(change: Change, span: Span, records: list[TxRecord]) -> None:
         gaps.note_hole(change, span, holes[0])
 
 
-def _try_the_absent(change: Change, span: Span, scanned: Scanned) -> set[int]:
-    """Returns the slots whose blocks again lack an event that has been cleared once."""
+def _doubt_the_absent(change: Change, span: Span, scanned: Scanned) -> set[int]:
+    """Make a suspect of each event that its block lacks.
+
+    Returns the slots in which that has happened before, and the event was found to stand.
+    """
     db = change.db
     present = {(record.slot, record.signature) for record in scanned.records}
     for key in db.rows("SELECT slot, signature FROM waiting WHERE slot BETWEEN ? AND ?", *span):

@@ -13,7 +13,7 @@ from reeflog.journal.proof import blocks, coverage, histories
 from reeflog.journal.proof.coverage import Span
 from reeflog.messages.balances import AcceptBreaks, Holding, Narrowed, ReadBreaks
 
-SLOTS_READ_MAX = 1000  # Unasked. On mainnet that is about 5 GB of blocks.
+SLOTS_READ_MAX = 1000  # Unless `reconcile` allows more. On mainnet that is about 5 GB of blocks.
 JUDGED_PER_STEP = 20
 
 State = Literal[
@@ -66,7 +66,7 @@ def are_waiting(db: Database) -> bool:
 
 
 def watched_from(db: Database, holding: Holding) -> int | None:
-    """The slot from which every transaction of a holding is to be kept. None if from none."""
+    """The slot from which every transaction of a holding is to be kept. None if unwatched."""
     row = db.row(
         """SELECT iif(?2 = address, origin_slot, coalesce(wallet_slot, origin_slot)), since_slot
            FROM addresses WHERE address = ?1 AND address NOT IN programs AND (?2 = address
@@ -134,7 +134,7 @@ def is_kept(db: Database, address: str, slot: int, signature: str) -> bool:
 
 
 def replace(change: Change, holding: Holding, slot: int, found: list[Break]) -> None:
-    """These are now the breaks that reach into a slot. One that was known keeps its state."""
+    """Replace the breaks that reach into a slot. One that was already stored keeps its state."""
     db = change.db
     where = "(address, account, mint) = (?, ?, ?) AND ? BETWEEN first_slot AND last_slot"
     known = {each[:-1]: each for each in _select(db, where, *holding, slot)}

@@ -14,7 +14,7 @@ from reeflog.messages.ingest import TxRecord
 from reeflog.messages.reorg import Denied, Falls, Judged, Stands, Undecided
 from reeflog.messages.seal import Checked
 
-# After this many look-ups, a sealed event that no endpoint keeps is left in peace.
+# After this many look-ups, a sealed event that no endpoint keeps is no longer a suspect.
 PRUNED_TRIES = 5
 
 

@@ -10,7 +10,7 @@ from reeflog.ops.health.causes import Cause, because, command
 from reeflog.ops.words import duration, plural
 
 BACKLOG_HARMLESS_S = 10  # A backlog that takes no longer than this to fetch is only in transit.
-ABSENT_PATIENCES = 5  # A consumer that tells of no trouble may only be between two polls.
+ABSENT_PATIENCES = 5  # Times --patience. A consumer with no error may only be between polls.
 _NOT_OURS = {"wrong_cluster", "other_chain"}
 
 

@@ -126,7 +126,7 @@ class Scans:
         if setback not in self.setbacks:
             setback = None
         if failure is None:
-            # One that is in dispute keeps its count, or it would be read in a spin.
+            # One that is in dispute keeps its count, or it would be read again without a pause.
             if setback and not (setback.span == _span(task) and self.owed(setback.span)):
                 self.setbacks.remove(setback)
         elif failure.reason != Reason.RATE_LIMITED:

@@ -27,6 +27,8 @@ INSPECTED_AT_ONCE = 10
 
 @dataclasses.dataclass(eq=False)
 class Place:
+    """One of the few histories that are being fetched."""
+
     subject: str
     walking: Walking | None = None
     owed: list[Span] | None = None  # When its last walk began.

@@ -17,7 +17,7 @@ class Delay:
         self._raised_at = self._eased_at = float("-inf")
 
     def note_null(self, chosen_at: float) -> None:
-        """Events that were chosen under one delay are one lesson, however many they are."""
+        """Nulls for events that were chosen under the same delay lengthen it only once."""
         if chosen_at >= self._raised_at:
             self.ms = min(self.ms + max(STEP_MS, self.ms // 4), DELAY_MAX_MS)
             self._raised_at = self._clock.now()

@@ -9,7 +9,7 @@ LOOK_EVERY_S = 5
 
 
 class PrunePlanner(Planner):
-    """One step rides in each commit, so new events never wait for more than that."""
+    """A commit takes one step at most, so new events never wait for more than that."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
