@@ -10,8 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import stack
+
 ROOT = Path(__file__).parents[1]
 SOURCES = ("pyproject.toml", "README.md", "LICENSE", "reeflog", "services")
+NOWHERE = "http://127.0.0.1:9"
 
 
 def run(*command, cwd):
@@ -56,3 +59,24 @@ def test_an_installed_copy_runs_the_demo(tmp_path, kind):
     scores = json.loads(run(python, site / "bin" / "reeflog", "demo", cwd=tmp_path))
     assert scores["reeflog"]["delivered"] == scores["on_chain"] > 0
     assert scores["bare_subscriber"]["missing"] > 0
+
+
+@pytest.mark.parametrize(
+    ("extra", "module", "command"),
+    [
+        ("api", "litestar", "serve --no-token --listen 127.0.0.1:0"),
+        ("api", "uvicorn", f"service api --rpc {NOWHERE}"),
+        ("grpc", "grpc", f"start --seconds 0 --rpc {NOWHERE} --grpc {NOWHERE}"),
+        ("grpc", "grpc", "simnet --port 0 --grpc-port 0 --seconds 0"),
+        ("nats", "nats", "relay --once --nats nats://127.0.0.1:9"),
+        ("parquet", "pyarrow", "export events --to events.parquet"),
+        ("postgres", "psycopg", "sink --once --to postgresql://127.0.0.1:9/none"),
+    ],
+)
+def test_a_command_names_the_extra_that_it_lacks(tmp_path, monkeypatch, extra, module, command):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, module, None)
+    assert stack.run("init").code == 0
+    ran = stack.run(*command.split())
+    assert (ran.code, ran.out) == (1, "")
+    assert ran.err.endswith(f"pip install 'reeflog[{extra}]'\n")
