@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from reeflog.base.clock import Cadence
 from reeflog.base.eventlog import emit
 from reeflog.journal import debts
 from reeflog.messages.reorg import Examine, Judged, ReadBlock, Review, Undecided
-from reeflog.messages.seal import STATUSES_MAX, Checked, Claim
+from reeflog.messages.seal import Checked, Claim
 from reeflog.messages.wire import Outcome, Role, Task
+from reeflog.pipeline.seal.plan import StatusPlanner
 from reeflog.runtime.endpoints import EndpointState
 from reeflog.runtime.keyed import KeyedPlanner
 from reeflog.runtime.planner import Attempts, Context, Ending, PlannedTask, Planner, failed
@@ -66,19 +66,15 @@ class BlockPlanner(SuspectPlanner):
         return {slot: ReadBlock(claims) for slot, claims in debts.denied(self.context.db).items()}
 
 
-class ReviewPlanner(Planner):
+class ReviewPlanner(StatusPlanner):
     """A rolled-back node is behind at first and can say nothing, so its silences are kept."""
 
     role = Role.REORG_CHECKER
 
     def __init__(self, context: Context, first_pass: list[Claim] | None = None) -> None:
-        super().__init__(context)
+        super().__init__(context, context.settings.reorg_every, Review, lookups=0)
         self._first_pass = first_pass
-        self._cadence = Cadence(context.clock, context.settings.reorg_every)
-        self._attempts = Attempts()
-        self._queue: list[Claim] = []
         self._undecided: dict[int, Claim] = {}
-        self._in_flight = False
         self._tip = self._tip_at_last_pass = context.db.fact("finalized_slot") or 0
 
     def tick(self) -> None:
@@ -94,24 +90,9 @@ class ReviewPlanner(Planner):
             again = [self._undecided.pop(seq) for seq in reached]
             self._queue += [claim for claim in again if claim.seq not in asked]
 
-    def next_task(self) -> PlannedTask | None:
-        if self._in_flight or not self._queue:
-            return None
-        claims = self._queue[:STATUSES_MAX]
-        node = self._attempts.choose(self.context, Review(claims, 0), min(c.slot for c in claims))
-        if node is None:
-            return None
-        self._in_flight = True
-        most = node.budget.keys_max("getSignatureStatuses", STATUSES_MAX, self.context.clock.now())
-        claims = claims[:most]
-        return PlannedTask(Review(claims, 0, node.first_kept), [node], claims)
-
     def closed(self, planned: PlannedTask, outcome: Outcome) -> None:
-        self._in_flight = False
-        self._attempts.note(self.context, outcome.failure)
+        super().closed(planned, outcome)
         checked, counts = outcome.result, self.context.counts
-        asked, now = len(planned.subject), self.context.clock.now()
-        planned.nodes[0].budget.note_keys(outcome.failure, asked, now)
         if not isinstance(checked, Checked):
             counts["reorg_incomplete_passes"] += 1
             return
@@ -124,9 +105,6 @@ class ReviewPlanner(Planner):
             kept = claim.slot >= planned.nodes[0].first_kept and claim.attempts < REVIEW_TRIES
             if claim.seq in undecided and kept:
                 self._undecided[claim.seq] = replace(claim, attempts=claim.attempts + 1)
-
-    def hurry(self) -> None:
-        self._cadence.hurry()
 
     def _start_pass(self, tip: int) -> None:
         settings = self.context.settings
