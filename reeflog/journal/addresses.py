@@ -165,14 +165,15 @@ def watch(change: Change, order: Watch) -> None:
 def unwatch(change: Change, order: Unwatch) -> None:
     db = change.db
     given = json.dumps(order.addresses)
+    db.run(
+        f"INSERT INTO removals SELECT ?, address, wallet FROM addresses WHERE address IN {_GIVEN}",
+        version(db) + 1,
+        given,
+    )
     removed = db.column(f"DELETE FROM addresses WHERE address IN {_GIVEN} RETURNING address", given)
     if not removed:
         return
-    db.run(
-        "INSERT INTO removals SELECT ?, value FROM json_each(?)",
-        next_version(db),
-        json.dumps(removed),
-    )
+    next_version(db)
     db.run(f"DELETE FROM unwatched WHERE address IN {_GIVEN}", given)
     accounts = db.column(
         f"DELETE FROM token_accounts WHERE wallet IN {_GIVEN} RETURNING account", given

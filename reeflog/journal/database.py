@@ -19,7 +19,8 @@ from reeflog.messages.commands import Audit
 APPLICATION_ID = int.from_bytes(b"reef")
 _HERE = Path(__file__).parent
 # schema.sql is format 1, and each script is named for the format that it leads to.
-MIGRATIONS = tuple(script.read_text() for script in sorted(_HERE.glob("migrations/*.sql")))
+_SCRIPTS = sorted(_HERE.glob("migrations/*.sql"), key=lambda path: int(path.name.split("-")[0]))
+MIGRATIONS = tuple(script.read_text() for script in _SCRIPTS)
 UPGRADE_WAIT_S = 5
 BUSY_TIMEOUT_MS = 10_000
 CHECKPOINT_AT_PAGES = 4000

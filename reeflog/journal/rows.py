@@ -72,9 +72,7 @@ def _entries(db: Database, stored: Stored, envelope: Envelope) -> list[Entry] | 
     """Of the event's addresses, and of any other that was watched in its slot.
 
     An event gains each address as that one's stream or listing reports it, and may be read sooner.
-
-    Nothing says what a removed address was. It counts as a wallet, whose entries include those of
-    a plain address, so that removing one takes no entry away.
+    A removed address is what it last was.
     """
     changed = {each.address for each in envelope.lamport_changes or ()}
     for each in envelope.token_changes or ():
@@ -83,7 +81,9 @@ def _entries(db: Database, stored: Stored, envelope: Envelope) -> list[Entry] | 
         """SELECT address, label, wallet AND coalesce(wallet_slot, origin_slot) <= ?1
            FROM json_each(?4) CROSS JOIN addresses ON address = value WHERE origin_slot <= ?1
            UNION ALL
-           SELECT value, label, coalesce(wallet, TRUE) OR EXISTS (
+           SELECT value, label, coalesce(wallet, (
+               SELECT wallet FROM removals WHERE address = value ORDER BY version DESC LIMIT 1
+           )) OR EXISTS (
                SELECT 1 FROM mentions WHERE (address, slot, seq) = (value, ?1, ?2) AND via > '')
            FROM json_each(?3) LEFT JOIN addresses ON addresses.address = value""",
         (stored.slot, stored.seq, stored.addresses, _encode(changed).decode()),

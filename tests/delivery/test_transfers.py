@@ -10,6 +10,7 @@ from reeflog import Entry, Retraction
 from reeflog.messages.commands import Unwatch, Watch
 from reeflog.messages.hydrate import GiveUp
 from reeflog.messages.probe import Probed
+from reeflog.messages.wallets import Watchlist
 from tests.delivery.webhooks.support import Desk
 from tests.support.journals import notified, rows
 from tests.support.payments import ALICE, BOB, USDC, payment, watch_wallets
@@ -99,6 +100,14 @@ def test_removing_a_wallet_takes_no_entry_away(paid):
     assert ids(tail(paid).rows[0]) == IDS
     paid.commit(Watch([BOB]))
     assert ids(tail(paid).rows[0]) == IDS
+
+
+def test_removing_a_plain_address_adds_no_entry(journal):
+    journal.commit(Watch([ALICE]))
+    journal.hear(payment("a", 101, watched=Watchlist({ALICE})))
+    assert ids(tail(journal).rows[0]) == [f"a:{ALICE}:SOL"]
+    journal.commit(Unwatch([ALICE]))
+    assert ids(tail(journal).rows[0]) == [f"a:{ALICE}:SOL"]
 
 
 def test_a_retraction_names_the_entries_that_it_takes_back(paid):

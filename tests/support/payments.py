@@ -24,7 +24,7 @@ def watch_wallets(journal, label="cust-42"):
     journal.commit(Watch([ALICE, BOB], wallet=True, labels={BOB: label}))
 
 
-def payment(signature, slot, amount=1_500_000, memo="inv-7", decimals=6, index=None):
+def payment(signature, slot, amount=1_500_000, memo="inv-7", decimals=6, index=None, watched=None):
     """Alice pays Bob, and a fee of 5,000 lamports. Only she is among the keys."""
 
     def call(program, data, *accounts):
@@ -55,7 +55,8 @@ def payment(signature, slot, amount=1_500_000, memo="inv-7", decimals=6, index=N
     }
     result = {"slot": slot, "blockTime": 1_700_000_000 + slot, "transactionIndex": index}
     result |= {"transaction": {"signatures": [signature], "message": message}, "meta": meta}
-    return of_transaction(msgspec.convert(result, Transaction), Watchlist({RAYDIUM}, {ALICE, BOB}))
+    watched = watched or Watchlist({RAYDIUM}, {ALICE, BOB})
+    return of_transaction(msgspec.convert(result, Transaction), watched)
 
 
 def settle(journal, *copies):
