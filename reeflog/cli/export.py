@@ -1,9 +1,12 @@
 """`export entries`, `export transfers` and `export events`."""
 
 import os
+import shutil
+import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -87,6 +90,7 @@ def _export(
     to: str | None,
     **wants: Any,
 ) -> None:
+    to = None if to in ("-", "/dev/stdout") else to
     encode = _encoder(format_name, to)
     with Reader(db) as reader:
         path = _destination(to, db) if to else None
@@ -106,12 +110,15 @@ def _export(
         if to:
             note(f"{to} was not written; without --to, stdout gets the rows that there are")
         sys.exit(INCOMPLETE)
-    note(f"exported {period.count} row(s)")
+    end = "" if until else f", through slot {period.span.last}"
+    note(f"exported {period.count} row(s){end}")
 
 
 def _encoder(name: str | None, to: str | None) -> Encode:
     suffix = Path(to or "").suffix.lower().removeprefix(".")
-    name = name or (suffix if suffix in FORMATS else "csv")
+    name = name or suffix or "csv"
+    if name not in FORMATS:
+        raise Refused(f"the suffix of --to names no format; give --format {', '.join(FORMATS)}")
     if name != "parquet":
         return csv_of if name == "csv" else jsonl_of
     if to is None and sys.stdout.isatty():
@@ -134,11 +141,19 @@ def _destination(to: str, db: str) -> Path:
 
 
 def _write_whole(path: Path, chunks: Iterable[bytes], period: Period) -> None:
-    with tempfile.TemporaryDirectory(prefix=".reeflog-export-", dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
+    with ExitStack() as stack:
+        # These would otherwise end the process at once, and leave the draft behind.
+        for number in signal.SIGTERM, signal.SIGHUP:
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda number, _: sys.exit(128 + number))
+                stack.callback(signal.signal, number, signal.SIG_DFL)
+        scratch = tempfile.TemporaryDirectory(prefix=".reeflog-export-", dir=path.parent)
+        draft = Path(stack.enter_context(scratch), path.name)
         with draft.open("wb") as file:
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, draft)
         if not period.doubts:
             draft.replace(path)

@@ -1,6 +1,9 @@
 import csv
 import io
 import json
+import signal
+import subprocess
+import sys
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -16,6 +19,7 @@ from tests.decoding.support import PAID, current, data_line
 from tests.support.content import PROGRAM, frame
 from tests.support.journals import notified
 from tests.support.payments import ALICE, BOB, USDC, payment, settle, watch_wallets
+from tests.support.shelf import assert_refused
 from tests.support.stack import run
 
 MOST = 2**64 - 1
@@ -107,6 +111,10 @@ def test_a_period_leaves_out_its_end_and_whatever_is_not_settled(paid):
     assert signatures("--since", second.isoformat(), "--until", fourth.isoformat()) == (0, "bc")
     assert signatures("--until", 106) == signatures("--since", 50) == (3, "abcd")
     assert signatures("--since", 105) == (3, "")
+    assert "through slot 104" in export(paid, "events").err
+    day = second.date().isoformat()
+    for since, until in (104, 102), (day, day), (104, second.isoformat()):
+        assert_refused(export(paid, "events", "--since", since, "--until", until), "is empty")
 
 
 def test_a_file_is_written_whole_or_not_at_all(paid, tmp_path):
@@ -118,10 +126,26 @@ def test_a_file_is_written_whole_or_not_at_all(paid, tmp_path):
     ran = export(paid, "entries", "--to", path)
     assert (ran.code, "from seq 3" in ran.err) == (3, True)
     assert [each.read_text() for each in folder.iterdir()] == ["last month"]
+    path.chmod(0o600)
     assert export(paid, "entries", "--to", path, "--until", 103).code == 0
-    assert path.read_text().count("\n") == 7
+    assert (path.read_text().count("\n"), path.stat().st_mode & 0o777) == (7, 0o600)
+    assert export(paid, "entries", "--to", "-", "--until", 103).out.count("\n") == 7
     for target in paid.path, folder, folder / "no" / "file":
-        assert export(paid, "entries", "--to", target).code == 1
+        assert export(paid, "entries", "--format", "csv", "--to", target).code == 1
+    assert_refused(export(paid, "entries", "--to", folder / "entries.xlsx"), "give --format")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_while_a_file_is_written_leaves_nothing_behind(paid, tmp_path, number):
+    (folder := tmp_path / "out").mkdir()
+    program = f"""if True:
+        import os, signal, reeflog.cli
+        signal.signal({number}, signal.SIG_DFL)
+        os.fsync = lambda _: signal.raise_signal({number})
+        reeflog.cli.main()"""
+    command = ["export", "entries", "--db", paid.path, "--to", folder / "entries.csv"]
+    ran = subprocess.run([sys.executable, "-c", program, *command])
+    assert (ran.returncode, list(folder.iterdir())) == (128 + number, [])
 
 
 @pytest.mark.parametrize(

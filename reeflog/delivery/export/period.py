@@ -29,15 +29,15 @@ class Period:
         db = reader.db
         with storage_errors(db.path), db:
             first, last = periods.slots_of(db, since, until)
-            if until is None:
-                last = max(first, db.fact("complete_through_slot") or 0)
-            self._span = Span(first, last)
+            if until is None and (complete := db.fact("complete_through_slot")) is not None:
+                last = max(first, complete)
+            self.span = Span(first, last)
             self._last_position, self._last_reorg = reader.last("settled"), reader.last("reorgs")
             self.doubts = self._shortfalls()  # Why the records may not be all. Reading adds more.
         self.count = 0
 
     def pages(self, view: View, table: Table) -> Iterator[list[Record]]:
-        wanted = Range(self._address, *self._span, True, self._last_position)
+        wanted = Range(self._address, *self.span, True, self._last_position)
         after, unknown, first_unknown = 0, 0, 0
         while True:
             try:
@@ -86,7 +86,7 @@ class Period:
         return not (early or (isinstance(until, Time) and time >= until.seconds))
 
     def _shortfalls(self) -> list[str]:
-        found = periods.shortfalls(self._reader.db, self._span, self._address)
+        found = periods.shortfalls(self._reader.db, self.span, self._address)
         asked = [each for each in found if self._since or each.reason != "before_origin"]
         return list(map(str, asked[:NAMED_MAX]))
 
@@ -94,7 +94,7 @@ class Period:
         after = max(self._last_reorg, self._reader.first("reorgs"))
         while (page := self._reader.retractions("settled", after, PAGE_ROWS_MAX)).cursor > after:
             for row in page.rows:
-                if self._span.first <= msgspec.json.decode(row.json)["slot"] <= self._span.last:
+                if self.span.first <= msgspec.json.decode(row.json)["slot"] <= self.span.last:
                     yield f"seq {row.seq} was rolled back meanwhile; export again"
                     return
             after = page.cursor

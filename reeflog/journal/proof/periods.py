@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from reeflog.base.errors import Refused
 from reeflog.base.moments import Moment, Slot, Time
 from reeflog.journal.database import Database, storage_errors
 from reeflog.journal.proof import coverage, histories, times, token_accounts
@@ -50,7 +51,15 @@ def slots_of(db: Database, since: Moment | None, until: Moment | None) -> Span:
                 last = slot - 1
             case Time(seconds):
                 last = times.around(db, seconds).later - 1
-        return Span(first, last)
+    # An empty period would pass for a whole one in which nothing happened.
+    match since, until:
+        case (Slot(start), Slot(end)) | (Time(start), Time(end)):
+            is_empty = end <= start
+        case _:
+            is_empty = first > last + 1
+    if is_empty:
+        raise Refused(f"the period from {since} until {until} is empty; its end is left out")
+    return Span(first, last)
 
 
 def shortfalls(db: Database, span: Span, address: str | None = None) -> list[Shortfall]:
