@@ -88,6 +88,8 @@ def _money(shown: Shown) -> Iterator[Line]:
             f" {word} {side}" for word, side in (("from", each.from_), ("to", each.to)) if side
         )
         yield each.kind, _amount(each.amount, each.decimals, each.mint) + "".join(sides)
+        if each.withheld != "0":
+            yield "withheld", _amount(each.withheld, each.decimals, each.mint)
     for memo in shown.memos or ():
         yield "memo", memo
 

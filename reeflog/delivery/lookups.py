@@ -61,7 +61,7 @@ def show(reader: Reader, signature: str, locate: Locator | None = None) -> Shown
         raise Refused(f"{quote(mask(signature))} is not a signature; give 64 bytes in base58")
     if shown := _kept(reader, signature):
         return shown
-    located, trouble = None, "give --rpc or --settings, and a node will tell which"
+    located, trouble = None, "`reeflog show` with --rpc or --settings asks a node which"
     try:
         located = locate(signature) if locate else None
     except RpcError as error:

@@ -23,7 +23,7 @@ def shop(make_world):
     """A wallet that was paid before its origin, and three times since."""
     world = make_world(accounts=True)
     world.bank = Bank(world.chain)
-    world.usd = world.bank.create_mint("usd", decimals=6)
+    world.usd = world.bank.create_mint("usd", decimals=6, fee_bps=100)
 
     def pay(*args, **options):
         world.chain.submit(tx := world.bank.deposit(*args, **options))
@@ -49,11 +49,12 @@ def test_show_gives_the_event_and_its_money(shop):
     signature = shop.paid[0].signature
     shown = run("show", f" {signature}\r", "--db", shop.path).json
     assert (shown["found"], shown["why"], shown["event"]["position"]) == (True, None, 1)
-    assert [(each["label"], each["delta"]) for each in shown["entries"]] == [("cust-42", "2500000")]
+    assert [(each["label"], each["delta"]) for each in shown["entries"]] == [("cust-42", "2475000")]
     assert shown["memos"] == ["inv-7\x1b[2J"]
     with Reader(shop.path) as reader:
         text = readable(lookups.show(reader, signature))
-    assert f"{WALLET} (cust-42): +2.5 {shop.usd.address}" in text
+    assert f"{WALLET} (cust-42): +2.475 {shop.usd.address}" in text
+    assert f"withheld   0.025 {shop.usd.address}" in text
     assert "settled at position 1" in text
     assert "memo       inv-7\\x1b[2J" in text
 
@@ -84,7 +85,7 @@ def test_show_asks_no_node_unless_it_is_given_one(journal, monkeypatch):
     journal.settle(notified("s", ORIGIN + 5))
     shown = run("show", SIGNATURE, "--db", journal.path).json
     assert shown["why"] == "not_in_journal"
-    assert "give --rpc" in shown["detail"]
+    assert "with --rpc" in shown["detail"]
 
 
 def test_show_refuses_an_address_for_a_signature(journal):
@@ -128,7 +129,7 @@ def test_history_by_page_and_by_period(shop):
 
     rows = history("--transfers", "--no-logs").rows
     assert [row["signature"] for row in rows] == [tx.signature for tx in shop.paid]
-    assert [row["entries"][0]["delta"] for row in rows] == ["2500000", "7", "1000000000"]
+    assert [row["entries"][0]["delta"] for row in rows] == ["2475000", "6", "1000000000"]
     seqs, slots = [row["seq"] for row in rows], [row["slot"] for row in rows]
 
     page = history("--limit", 2)
@@ -139,6 +140,7 @@ def test_history_by_page_and_by_period(shop):
     assert ([row["seq"] for row in period.rows], period.err) == (seqs[1:2], "")
     assert "before the origin" in history("--since", "2001-01-01").err
     assert history("--until", "2001-01-01").rows == []
+    assert "is empty" in history("--since", slots[2], "--until", slots[1]).err
 
     unknown = run("history", STRANGER, "--db", shop.path)
     assert (unknown.code, "does not watch" in unknown.err) == (1, True)
