@@ -40,6 +40,8 @@ def watch(watched: str, cursor: str | None, after: int | None, settled: bool, **
     if start_flags["program"] not in (None, watched):
         raise Refused(f"watch: --program {start_flags['program']} is not {watched}; drop the flag")
     start_flags["program"] = watched
+    # Without its envelope, no row could be told to lack an instruction.
+    flags["with_accounts"] |= bool(flags["instruction"]) and not flags["items"]
     start_flags["accounts"] |= flags["with_accounts"] or flags["transfers"] or bool(flags["items"])
     settings, view = load_settings(**start_flags), view_of(None, program=watched, **flags)
     channel: Channel = "settled" if settled else "events"

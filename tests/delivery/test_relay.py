@@ -11,7 +11,10 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from reeflog.journal.locks import writer_lock
+from tests.decoding.support import current
+from tests.delivery.test_items import paying
 from tests.support.journals import notified, whole
+from tests.support.payments import payment, watch_wallets
 from tests.support.shelf import assert_refused, column, needs
 from tests.support.stack import REEFLOG
 from tests.support.waiting import until
@@ -183,6 +186,22 @@ def test_it_holds_at_an_owed_payload(shelf, server, relay):
     shelf.hear(notified("a", 101), notified("bare", 102, logs=None), notified("c", 103))
     assert "HELD at seq 2 bare" in relay(code=3).err
     assert server.story() == events(1)
+
+
+def test_transfers_are_those_of_tail_and_wait_for_the_envelope(shelf, server, relay):
+    watch_wallets(shelf)
+    shelf.hear(payment("a", 101), notified("b", 102))
+    assert "its envelope is owed" in relay("--transfers", code=3).err
+    [row] = server.rows()
+    assert row == shelf.run("tail", "--transfers").rows[0] | {"type": "event"}
+    assert (len(row["entries"]), row["memos"]) == (3, ["inv-7"])
+
+
+def test_rows_are_filtered_by_their_items(shelf, server, relay):
+    (idl := shelf.directory / "shop.json").write_text(json.dumps(current()))
+    shelf.hear(paying("a", 101, 1), paying("b", 102, 5), paying("c", 103, 2))
+    relay("--idl", idl, "--instruction", "pay_now", "--where", "amount>2")
+    assert column(server.rows(), "signature") == ["b"]
 
 
 def test_pruning_waits_for_it_until_it_is_forgotten(shelf, relay):
