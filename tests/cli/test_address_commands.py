@@ -81,6 +81,8 @@ def test_the_list_is_paged_and_many_are_removed_at_once(db):
         f"sep=;\nid;Wallet;Label;note\n1;{ANN}\n2;{BOB};Zoë's shop;checked\n",
         f"customer,wallet_address\n,{ANN}\nZoë's shop,{BOB}\n,{BOB}\n",
         f"Name, first name;Wallet\n;{ANN}\nZoë's shop;{BOB}\n",
+        f"Deposit wallets, December\n# 2 rows\n\naddress;label\n{ANN};\n{BOB};Zoë's shop\n",
+        f"Wallets,\nlabel,address\n,{ANN}\nZoë's shop,{BOB}\n",
         f"note,label,address\nsep=,,{ANN}\nsep=,Zoë's shop,{BOB}\n",
         f"{ANN}\t\r\n{BOB}\tZoë's shop\r\n".encode("utf-16"),
     ],
@@ -95,6 +97,7 @@ def test_a_file_reads_the_same_however_it_was_saved(db, content):
     [
         (f"{ANN}\n\n{BOB[:-3]}\n", "line 3: .* is not an address"),
         (f"{BOB[:-3]}\n{ANN}\n", "line 1: .* is not an address"),
+        (f"Title\naddress\n{BOB[:-3]}\naddress\n{ANN}\n", "line 3: .* is not an address"),
         (f"{ANN},a\n{BOB},Smith, Bob\n", "line 2: 'Bob' is a column too many"),
         (f"{ANN},{BOB}\n", "line 1: the label .* is an address"),
         (f'{ANN},a\n{BOB},"open\n', "line 2: unexpected end"),

@@ -26,6 +26,7 @@ def saved(rng, labels):
     if rng.random() < 0.1:
         text.write(f"sep={delimiter}{ending}")
     if rng.random() < 0.6:
+        writer.writerows([f"Title {some_text(rng)}"] for _ in range(rng.choice([0, 0, 2])))
         columns += ["note"] * rng.randrange(3)
         rng.shuffle(columns)
         names = {"address": rng.choice(["Address", "wallet", "Public key"]), "label": " Label"}

@@ -20,6 +20,8 @@ _HEADINGS = re.compile(r"(wallet|account|owner)?[ _-]?(address(es)?|pubkey|publi
 _DELIMITER = re.compile("[,;\t]")
 _BESIDE_ADDRESS = re.compile(r'\b\w{32,44}[" ]*([,;\t])|([,;\t])[" ]*\w{32,44}\b', re.ASCII)
 
+_Row = tuple[int, list[str]]  # The number of its line, and its cells.
+
 
 class Given(NamedTuple):
     address: str
@@ -33,28 +35,29 @@ class _Columns(NamedTuple):
     named: int = 0  # By the header.
 
 
+class _Misfit(Exception):
+    """A row that does not fit the columns."""
+
+
 def read(file: io.BufferedReader, name: str) -> Iterator[Given]:
-    """The addresses are not checked here. A first line that names its columns is a header."""
+    """The addresses are not checked here."""
     lines = _lines(file, name)
     leading = list(islice(lines, SNIFFED_LINES_MAX))  # The first need not have a label.
     delimiter = _delimiter("".join(leading))
     rows = csv.reader(
         chain(leading, lines), delimiter=delimiter, skipinitialspace=True, strict=True
     )
-    columns, is_empty = None, True
+    filled = ((rows.line_num, [*map(str.strip, row), ""]) for row in rows if "".join(row).strip())
+    line, is_empty = 0, True
     try:
-        for row in rows:
-            cells = [*map(str.strip, row), ""]
-            is_note = rows.line_num == 1 and cells[0] == "sep="  # Excel's, of the delimiter.
-            if is_note or not any(cells):
-                continue
-            if columns is None and (columns := _header(cells)).named:
-                continue
+        columns, body = _below_header(filled)
+        for line, cells in body:
             is_empty = False
-            yield _given(cells, columns, rows.line_num)
-    except csv.Error as error:
+            yield _given(cells, columns, line)
+    except (csv.Error, _Misfit) as error:
+        line = line if isinstance(error, _Misfit) else rows.line_num
         fix = "give address[,label], and put quotes around a label that has a comma"
-        raise Refused(f"{name}, line {rows.line_num}: {error}; {fix}") from None
+        raise Refused(f"{name}, line {line}: {error}; {fix}") from None
     if is_empty:
         raise Refused(f"{name} has no address; give one on each line")
 
@@ -64,6 +67,20 @@ def _delimiter(text: str) -> str:
     if found := _BESIDE_ADDRESS.search(text):
         return found[1] or found[2]
     return found[0] if (found := _DELIMITER.search(text)) else ","
+
+
+def _below_header(rows: Iterator[_Row]) -> tuple[_Columns, Iterator[_Row]]:
+    """A header comes before the first address, and whatever is above it is a title."""
+    columns = _Columns()
+    seen: list[_Row] = []
+    for line, cells in islice(rows, SNIFFED_LINES_MAX):
+        if (found := _header(cells)).named:  # The next may be one too, if the title is "Wallets".
+            columns, seen = found, []
+        elif (line, cells[0]) != (1, "sep="):  # Excel's note of the delimiter.
+            seen.append((line, cells))
+            if columns.named or any(map(is_address, cells)):
+                break
+    return columns, chain(seen, rows)
 
 
 def _header(cells: list[str]) -> _Columns:
@@ -80,12 +97,12 @@ def _header(cells: list[str]) -> _Columns:
 
 def _given(cells: list[str], columns: _Columns, line: int) -> Given:
     if extra := "".join(cells[max(columns.named, 2) :]):
-        raise csv.Error(f"{quote(extra)} is a column too many")
+        raise _Misfit(f"{quote(extra)} is a column too many")
     cells += [""] * columns.named
     address, label = cells[columns.address], cells[columns.label]
     # With two addresses to a line, one would go unwatched.
     if not columns.named and len(label) >= ADDRESS_MIN_CHARS and is_address(label):
-        raise csv.Error(f"the label {quote(label)} is an address, and there is no header")
+        raise _Misfit(f"the label {quote(label)} is an address, and there is no header")
     return Given(address, label or None, line)
 
 
