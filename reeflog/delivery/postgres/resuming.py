@@ -34,6 +34,7 @@ def resume(
             progress = _start(reader, bookmark)  # Last, so that a refusal holds up no pruning.
         else:
             _require_ours(store, state, reader, channel)
+            _require_tables(store, rebuild)
             progress = state.progress
             with storage_errors(reader.db.path), reader.db:
                 require_kept(store.schema, reader, channel, progress, may_be_lost=rebuild)
@@ -78,6 +79,15 @@ def _require_ours(store: Store, state: State, reader: Reader, channel: Channel) 
             f"sink: the schema {store.schema} is of the {state.channel} channel; {flag} "
             "--settled, or give another --schema"
         )
+
+
+def _require_tables(store: Store, rebuild: bool) -> None:
+    """A rebuild makes a dropped table anew, but for the one that says which rows the rest have."""
+    dropped, transactions = store.forget_dropped(), layout.TRANSACTIONS.name
+    if transactions in dropped:
+        raise Refused(f"sink: {store.schema}.{transactions} was dropped; {_START_ANEW}")
+    if dropped and not rebuild:
+        raise Refused(f"sink: {store.schema}.{dropped[0]} was dropped; run once with --rebuild")
 
 
 def _start(reader: Reader, bookmark: BookmarkCursor) -> Progress:

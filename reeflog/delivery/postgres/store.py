@@ -126,6 +126,13 @@ class Store:
         rows = self._run("SELECT definition::text FROM {schema}.tables ORDER BY name")
         return [msgspec.json.decode(definition, type=Table) for (definition,) in rows]
 
+    def forget_dropped(self) -> list[str]:
+        """The names of the tables that someone else has dropped."""
+        sql = """DELETE FROM {schema}.tables
+                 WHERE to_regclass(quote_ident(%s) || '.' || quote_ident(name)) IS NULL
+                 RETURNING name"""
+        return sorted(name for (name,) in self._run(sql, self.schema))
+
     def create(self) -> None:
         # Even with IF NOT EXISTS it would need a right that the owner of one schema may lack.
         if not self._value("SELECT 1 FROM pg_namespace WHERE nspname = %s", self.schema):
@@ -177,7 +184,9 @@ class Store:
         except (errors.TooManyColumns, psycopg.ProgrammingError, psycopg.InternalError) as error:
             if isinstance(error, errors.ReadOnlySqlTransaction):
                 raise
-            raise Refused(f"sink: cannot make {self.schema}.{table.name}: {_said(error)}") from None
+            fix = "; give another --schema" if isinstance(error, errors.DuplicateTable) else ""
+            name = f"{self.schema}.{table.name}"
+            raise Refused(f"sink: cannot make {name}: {_said(error)}{fix}") from None
         if new:
             self._run(
                 """INSERT INTO {schema}.tables AS t VALUES (%s, %s, %s) ON CONFLICT (name) DO UPDATE

@@ -141,6 +141,25 @@ def test_a_change_that_cannot_be_applied_is_refused_until_a_rebuild(journal, tab
     assert tables.column("SELECT pg_typeof(tip)::text FROM reeflog.event_paid") != ["integer"]
 
 
+def test_a_dropped_table_is_named_and_a_rebuild_makes_it_again(journal, tables):
+    journal.hear(call(1))
+    tables.catch_up(journal.path, idl=IDL)
+    tables("DROP TABLE reeflog.event_paid")
+    for _ in range(2):
+        assert "event_paid was dropped; run once" in refusal(tables.sink(journal.path, idl=IDL))
+    tables.catch_up(journal.path, "--rebuild", idl=IDL)
+    assert tables.column("SELECT amount FROM reeflog.event_paid") == [1]
+    tables("DROP TABLE reeflog.transactions")
+    assert "another --schema" in refusal(tables.sink(journal.path, "--rebuild", idl=IDL))
+
+
+def test_a_table_of_the_users_own_is_left_alone(journal, tables):
+    tables("CREATE TABLE public.entries AS SELECT 7 AS mine")
+    said = refusal(tables.sink(journal.path, "--schema", "public", "--rebuild"))
+    assert "already exists; give another --schema" in said
+    assert tables.column("SELECT mine FROM public.entries") == [7]
+
+
 @pytest.mark.parametrize("flags", [(), ("--settled",)])
 def test_pruning_waits_and_a_rebuild_keeps_what_was_pruned(journal, tables, flags):
     final(journal, call(1))
