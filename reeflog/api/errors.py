@@ -74,12 +74,20 @@ def problem_of(error: Exception) -> Problem:
             return Problem("refused", str(error))
         case ValidationException(extra=[*found]):
             # Litestar's own words quote the URL, which may hold a token.
-            said = (f"{each.get('key', 'body')}: {each['message']}" for each in found)
-            return Problem("invalid", "; ".join(said))
+            return Problem("invalid", "; ".join(map(_plainly, found)))
         case HTTPException(status_code=status) if status < 500:
             return Problem(*_OF_LITESTAR.get(status, ("invalid", error.detail.partition("?")[0])))
     logger.error(crash_of(error, ()).traceback)
     return Problem("internal", "reeflog has a bug; its traceback is on the server's stderr")
+
+
+def _plainly(found: dict[str, str]) -> str:
+    key, message = found.get("key", "body"), found["message"]
+    if key in ("after", "cursor") and "matching regex" in message:
+        return f"{key} is not a cursor; give a page's `next`"
+    if (key, message) == ("data", "'data'"):
+        return "the body is missing; send the JSON that /openapi.json describes"
+    return f"{key}: {message}"
 
 
 def respond(_: Request[Any, Any, Any], error: Exception) -> Response[Problem]:

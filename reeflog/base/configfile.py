@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
@@ -80,7 +80,9 @@ def to_struct(table: Any, shape: type[S], where: str, secret_keys: Collection[st
             values[fields[key].name] = msgspec.convert(expanded, fields[key].type)
         except (msgspec.ValidationError, UnicodeError) as error:
             shown = "" if secret or isinstance(value, list | dict) else f" = {_show(value)}"
-            raise Refused(f"{where}: {key}{shown} is not valid: {error}") from None
+            kind = fields[key].type
+            why = f"give {' or '.join(get_args(kind))}" if get_origin(kind) is Literal else error
+            raise Refused(f"{where}: {key}{shown} is not valid: {why}") from None
     for key, field in fields.items():
         if field.required and field.name not in values:
             raise Refused(f"{where}: key {key} is missing; add it")

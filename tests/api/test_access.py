@@ -69,13 +69,13 @@ def test_only_a_socket_takes_its_token_from_the_url(quiet):
         ("GET", "/v1/events?limit=1001", 400, "<= 1000"),
         ("GET", "/v1/events?wait=61", 400, "<= 60"),
         ("GET", "/v1/events?wait=nan", 400, "wait"),
-        ("GET", "/v1/events?after=7", 400, "after"),
+        ("GET", "/v1/events?after=7", 400, "after is not a cursor"),
         ("GET", "/v1/events?" + "&event=x" * 101, 400, "<= 100"),
         ("GET", "/v1/events?outcome=null", 422, "succeeded or failed"),
         ("GET", "/v1/events?address=x", 422, "32 bytes"),
         ("GET", "/v1/events?event=Swap", 422, "IDL"),
         ("GET", "/v1/events?idl=../idl.json", 404, "api_idls"),
-        ("PATCH", "/v1/addresses", 400, ""),
+        ("PATCH", "/v1/addresses", 400, "the body is missing"),
     ],
 )
 def test_a_mistake_is_json_that_names_the_cause(quiet, method, path, status, words):

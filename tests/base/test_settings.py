@@ -87,6 +87,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, saved):
     [
         ("seal_evry = 1", "unknown key 'seal_evry'; did you mean seal_every?"),
         ("seal_every = -1", "seal_every = -1 is not valid"),
+        ("audit = 'BLOCKS'", "audit = 'BLOCKS' is not valid: give index or blocks"),
         ("seal_every = 1.5", "seal_every = 1.5 is not valid"),
         ("seal_every = true", "seal_every = true is not valid"),
         ("seal_every = 1\nSEAL_EVERY = 2", "seal_every is given twice"),
