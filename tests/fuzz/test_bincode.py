@@ -15,7 +15,9 @@ def read_by_solders(raw):
         status = TransactionStatus.from_bytes(BEFORE + raw + AFTER)
     except ValueError:
         return None
-    return json.loads(status.to_json())["err"] if bytes(status) == BEFORE + raw + AFTER else None
+    # Bytes after the error could pass for the status's last field.
+    is_whole = bytes(status) == BEFORE + raw + AFTER and status.confirmation_status is None
+    return json.loads(status.to_json())["err"] if is_whole else None
 
 
 def case(rng):
