@@ -37,8 +37,11 @@ def test_an_installed_copy_runs_the_demo(tmp_path, kind):
     if kind == "wheel":
         run(uv, "build", "--wheel", *local, cwd=source)
         [requirement] = (source / "dist").glob("*.whl")
-        tops = {name.split("/")[0] for name in zipfile.ZipFile(requirement).namelist()}
+        names = zipfile.ZipFile(requirement).namelist()
+        tops = {name.split("/")[0] for name in names}
         assert {top for top in tops if not top.endswith(".dist-info")} == {"reeflog"}
+        files = (path for path in (source / "reeflog").rglob("*.*") if path.suffix != ".pyc")
+        assert {str(path.relative_to(source)) for path in files} <= set(names)
     else:
         author = ("-c", "user.name=test", "-c", "user.email=test@localhost")
         for step in (("init",), ("add", "."), (*author, "commit", "--message=test")):

@@ -49,14 +49,6 @@ def test_every_import_is_declared_and_public():
     assert [name for name in names if "._" in name] == []
 
 
-def test_every_package_is_in_the_wheel():
-    found = {
-        ".".join(Path(path).parent.parts).replace("services", "reeflog.services")
-        for path in SOURCES
-    }
-    assert found == set(CONFIG["tool"]["setuptools"]["packages"])
-
-
 def test_only_the_journal_has_sql_on_the_journal():
     sql = re.compile(r"""["'](SELECT|INSERT|UPDATE|DELETE|REPLACE|PRAGMA) |\.pragma\(""")
     with_sql = {path for path, source in SOURCES.items() if sql.search(source)}
