@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -66,16 +67,16 @@ class View:
     item_filter: "ItemFilter | None" = None
     items: "ItemPicker | None" = None  # Gives a row for each item, in place of the event's.
 
-    @property
+    @cached_property
     def parses(self) -> bool:
         """Otherwise a row is only spliced together from what is stored."""
         return bool(self.filter) or self.decoder is not None
 
-    @property
+    @cached_property
     def needs_envelope(self) -> bool:
         return self.with_accounts or self.transfers
 
-    @property
+    @cached_property
     def reads_content(self) -> bool:
         return self.logs or self.needs_envelope or self.parses
 
