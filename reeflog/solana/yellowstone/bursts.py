@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 GATHER_S = 0.01
+GATHERED_BYTES = 2**18  # So much is worth handling at once, with no wait for more.
 BURST_BYTES = 2**20  # Past this, reading waits, and the server's flow control takes over.
 
 
@@ -41,7 +42,7 @@ async def in_bursts(source: Iterable[bytes]) -> AsyncGenerator[bytes]:
     try:
         while not reader.done() or burst:
             await arrived.wait()
-            await asyncio.sleep(GATHER_S)
+            await asyncio.sleep(GATHER_S if size < GATHERED_BYTES else 0)
             with taken:
                 gathered, burst, size = burst, [], 0
                 arrived.clear()
