@@ -24,7 +24,7 @@ MEASURES = (
     "transfers",
     "audit",
     "growth",
-    "lookups",
+    "indexing",
     "memory",
     "disk",
     "idle",

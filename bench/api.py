@@ -109,7 +109,7 @@ def idling(run: Run) -> Iterator[Figure]:
             time.sleep(seconds)
             used = 100 * (cpu_s(server.pid) - before) / seconds
         rounds = []
-        for _ in range(run.size(3, 1)):
+        for _ in range(run.size(5, 1)):
             alone = ingest_rate()
             with idle_consumers(server):
                 rounds.append((ingest_rate(), alone))

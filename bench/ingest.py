@@ -14,7 +14,7 @@ from websockets.sync.server import ServerConnection, serve
 
 from bench import subscriber
 from bench.daemon import running
-from bench.measure import PROGRAM, Absolute, Figure, Ratio, Run, until
+from bench.measure import PROGRAM, Absolute, Figure, Ratio, Run
 from bench.node import Simulation, simulated
 
 LOGS_ID, SLOTS_ID = 1, 2
@@ -36,8 +36,8 @@ class Firehose(Simulation):
         return super().endpoint() | {"ws": f"ws://127.0.0.1:{port}"}
 
     def load(self, count: int) -> None:
-        """Confirm transactions and encode their notifications. Finality waits for `finalize`."""
-        self._lag, self._chain.finality_lag = self._chain.finality_lag, NEVER_SLOTS
+        """Confirm transactions and encode their notifications. They are never finalized."""
+        self._chain.finality_lag = NEVER_SLOTS
         self._frames = b"".join(
             _frame("logsNotification", LOGS_ID, result)
             for tx in self._land(count, notify=False)
@@ -47,10 +47,6 @@ class Firehose(Simulation):
     def fire(self) -> None:
         """Start sending them to the newest subscriber."""
         Thread(target=_write, args=[self._newest, self._frames], daemon=True).start()
-
-    def finalize(self) -> None:
-        self._chain.finality_lag = self._lag
-        self._chain.finalize()
 
     def _answer(self, connection: ServerConnection) -> None:
         with suppress(ConnectionClosed):
@@ -78,13 +74,13 @@ def _frame(method: str, subscription: int, result: dict[str, Any]) -> bytes:
 def measure(run: Run) -> Iterator[Figure]:
     count = run.size(200_000, 30_000)
     rounds = [race(run, number, count) for number in range(run.size(3, 1))]
-    durable, bare, settled = map(median, zip(*rounds, strict=True))
+    durable, bare = map(median, zip(*rounds, strict=True))
     targets = [Ratio(at_least=0.3), Absolute(at_least=10_000)]
-    yield Figure("Socket to durable row", durable, "events/s", "a bare subscriber", bare, targets)
-    yield Figure("The same events, audited and settled afterwards", settled, "events/s")
+    name = "A burst from the socket to durable rows, with the audit held back"
+    yield Figure(name, durable, "events/s", "a bare subscriber", bare, targets)
 
 
-def race(run: Run, number: int, count: int) -> tuple[float, float, float]:
+def race(run: Run, number: int, count: int) -> tuple[float, float]:
     path = run.directory / f"{number}.db"
     with (
         simulated(run, Firehose) as node,
@@ -100,13 +96,7 @@ def race(run: Run, number: int, count: int) -> tuple[float, float, float]:
         durable = count / (time.monotonic() - started)
         assert daemon.db.counter("ws_new") == count, "some came by the audit, not by the socket"
 
-        bare = bare_rate(node, count)
-
-        node.finalize()
-        until(lambda: daemon.db.counter("listed"))
-        started = time.monotonic()
-        daemon.wait_for("max_position", count)
-        return durable, bare, count / (time.monotonic() - started)
+        return durable, bare_rate(node, count)
 
 
 def bare_rate(node: Firehose, count: int) -> float:
