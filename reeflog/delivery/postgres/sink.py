@@ -151,7 +151,7 @@ class Sink:
         self._report.retracted += retracted
 
     def _refresh(self, store: Store, tables: list[Table], old: Progress, new: Progress) -> None:
-        """A row that was written before it was sealed may lack an address, and so its entries."""
+        """A row that was written before it was sealed may lack one of its addresses."""
         first, last = (old.complete_through_slot or 0) + 1, new.complete_through_slot or 0
         if first > last:
             return

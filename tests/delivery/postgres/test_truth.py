@@ -76,7 +76,7 @@ def test_the_mark_is_true_after_every_commit_through_forks_and_a_rollback(
     assert quiet == [(0, world.watermark)] * 2
 
 
-def test_a_row_gains_the_entries_of_an_address_that_only_the_audit_found(make_world, tables):
+def test_a_row_gains_an_address_that_only_the_audit_found(make_world, tables):
     world = make_world(accounts=True).start()
     tx = world.traffic.make(PROGRAM)
     payer = tx.content.keys[0]
@@ -91,10 +91,12 @@ def test_a_row_gains_the_entries_of_an_address_that_only_the_audit_found(make_wo
     world.until(lambda: world.rows(with_accounts=True))
     tables.catch_up(world.path)
     entries = "SELECT address FROM reeflog.entries"
-    assert (tables.signatures(), tables.column(entries)) == ([tx.signature], [])
+    addresses = "SELECT addresses FROM reeflog.transactions"
+    assert (tables.column(addresses), tables.column(entries)) == ([[PROGRAM]], [payer])
     world.settle()
     tables.catch_up(world.path)
     assert (tables.signatures(), tables.column(entries)) == ([tx.signature], [payer])
+    assert tables.column(addresses) == [sorted([PROGRAM, payer])]
 
 
 def test_sigkills_of_the_sink_and_of_the_database(make_stack, server, tables, monkeypatch):
