@@ -7,6 +7,7 @@ from reeflog.base.packing import unpack
 from reeflog.journal.reader import Reader
 from reeflog.simnet import Replay
 from reeflog.simnet.geyser import Geyser
+from reeflog.simnet.tx import block_time
 from reeflog.solana.replies import err_text
 from tests.solana.yellowstone.support import TOKEN, over_json
 from tests.support import recorded
@@ -77,6 +78,10 @@ def test_beside_a_socket_there_is_one_event_and_grpc_brings_its_envelope(stack):
     [row] = stack.run("tail", "--with-accounts").rows
     assert (row["signature"], row["source"]) == (tx.signature, "ws")
     assert row["accounts"] == envelope_over_json(tx)
+
+    assert row["block_time"] is None  # gRPC carries none.
+    stack.settle()
+    assert stack.rows("settled")[0]["block_time"] == block_time(tx.slot)
     stack.stop()
 
 
