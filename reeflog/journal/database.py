@@ -142,10 +142,6 @@ class Database(apsw.Connection):
     def watches(self, address: str) -> bool:
         return bool(self.value("SELECT 1 FROM addresses WHERE address = ?", address))
 
-    def watched(self) -> tuple[str, ...]:
-        """The whole set, which may be millions."""
-        return tuple(self.column("SELECT address FROM addresses ORDER BY address"))
-
     def require_sound(self, check: Literal["quick_check", "integrity_check"]) -> None:
         """Read every page. The quick check does not compare the indexes with their tables."""
         if (found := self.pragma(check, 1)) != "ok":

@@ -37,7 +37,8 @@ def test_the_daemon_acknowledges_nothing_says_so_and_catches_up(stack):
     assert len(stack.log("journal.unwritable")) == len(stack.log("journal.writable")) == 1
     assert_each_task_ended_once(stack.log())
     with closing(open_to_read(stack.db)) as db:
-        assert (db.pragma("integrity_check"), db.watched()) == ("ok", (PROGRAM,))
+        watched = tuple(db.column("SELECT address FROM addresses"))
+        assert (db.pragma("integrity_check"), watched) == ("ok", (PROGRAM,))
 
 
 def test_a_command_that_writes_by_itself_exits_2(shelf):

@@ -114,7 +114,7 @@ class Storm:
         if world.engine is None and luck.random() < 0.4:
             world.start_journal()
         if world.engine and len(self.mentions) > 1:
-            if SECOND not in world.db.watched() and luck.random() < 0.3:
+            if not world.db.watches(SECOND) and luck.random() < 0.3:
                 world.submit(Watch([SECOND]))
             elif luck.random() < 0.01:
                 world.submit(Unwatch([SECOND]))
