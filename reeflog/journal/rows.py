@@ -14,6 +14,7 @@ from reeflog.base.packing import unpack
 from reeflog.journal.database import Database
 from reeflog.solana.envelope import Envelope, decode_envelope, with_every_key
 from reeflog.solana.transfers import Entry, Transfer, Watched, entries, memos, transfers
+from reeflog.solana.transfers.holdings import token_holdings
 
 _encode = msgspec.json.Encoder().encode
 _NULL = Raw(b"null")
@@ -75,8 +76,8 @@ def _entries(db: Database, stored: Stored, envelope: Envelope) -> list[Entry] | 
     A removed address is what it last was.
     """
     changed = {each.address for each in envelope.lamport_changes or ()}
-    for each in envelope.token_changes or ():
-        changed.update((each.address, each.former_owner, each.owner))
+    for each in token_holdings(envelope):
+        changed.update((each.account, each.former_owner, each.owner))
     rows = db.execute(
         """SELECT address, label, wallet AND coalesce(wallet_slot, origin_slot) <= ?1
            FROM json_each(?4) CROSS JOIN addresses ON address = value WHERE origin_slot <= ?1

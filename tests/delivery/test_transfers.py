@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 
 import pytest
+from msgspec import convert
 from msgspec.structs import replace
 
 from reeflog import Entry, Retraction
@@ -11,6 +12,9 @@ from reeflog.messages.commands import Unwatch, Watch
 from reeflog.messages.hydrate import GiveUp
 from reeflog.messages.probe import Probed
 from reeflog.messages.wallets import Watchlist
+from reeflog.pipeline.records import of_transaction
+from reeflog.simnet import Bank, Chain
+from reeflog.solana.transaction import Transaction
 from tests.delivery.webhooks.support import Desk
 from tests.support.journals import notified, rows
 from tests.support.payments import ALICE, BOB, USDC, payment, watch_wallets
@@ -85,6 +89,18 @@ def test_a_wallet_has_its_entry_before_the_row_names_it(paid):
     assert ids(row) == [each.replace("a:", "b:", 1) for each in IDS]
     paid.retract(2)
     assert sorted(rows(paid.mailbox.retractions())[0].entry_ids) == ids(row)
+
+
+def test_so_has_one_that_is_handed_a_token_account(paid):
+    bank = Bank(chain := Chain())
+    usd = bank.create_mint("usd")
+    for funding in (bank.deposit(ALICE, 10**9), bank.deposit(ALICE, 500, usd)):
+        chain.submit(funding)
+    handover = chain.submit(bank.set_owner(ALICE, BOB, usd))
+    chain.advance()
+    paid.hear(of_transaction(convert(handover.result(), Transaction), Watchlist({ALICE})))
+    entries = tail(paid).rows[1]["entries"]
+    assert [each["delta"] for each in entries if each["address"] == BOB] == ["500"]
 
 
 def test_a_wallet_that_is_added_later_gains_no_older_entry(tmp_path):
