@@ -15,14 +15,17 @@ Unsigned = Annotated[int, msgspec.Meta(ge=0)]
 
 ERR_DEPTH_MAX = 64  # The runtime's deepest error has three levels.
 
+_NESTING = (dict, list)
+
 
 def check_err(err: Any, levels_left: int = ERR_DEPTH_MAX) -> None:
     """An error is passed on as it came, and one that we could just parse might stop a consumer."""
-    if isinstance(err, dict | list):
+    if isinstance(err, _NESTING):
         if levels_left == 0:
             raise ValueError(f"err nests deeper than {ERR_DEPTH_MAX} levels")
         for part in err.values() if isinstance(err, dict) else err:
-            check_err(part, levels_left - 1)
+            if isinstance(part, _NESTING):
+                check_err(part, levels_left - 1)
 
 
 class _Part(msgspec.Struct, rename="camel", gc=False):
