@@ -95,10 +95,9 @@ class Engine:
         # A short step keeps new events quick. Under a flood it grows, or the proof would starve.
         events = _events_in(submits)
         self._commit_owed(rows_at_least=2 * events if events >= FLOOD_EVENTS else 0)
-        is_idle = (
-            messages and revision == self.context.revision and not any(map(_makes_work, messages))
-        )
-        if is_idle and self._clock.now() < self._look_at:
+        is_busy = messages or self.staged or self._writer.has_more_to_settle
+        has_news = revision != self.context.revision or any(map(_makes_work, messages))
+        if is_busy and not has_news and self._clock.now() < self._look_at:
             return
         self._look_at = self._clock.now() + LOOK_S
         self._expire()
