@@ -1,34 +1,33 @@
-"""Run the kill test, and print one Markdown table."""
+"""Run the kill test on the simulated nodes, and print its report."""
 
 import random
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
 
-from bench.kill.sabotage import SABOTAGES
-from bench.kill.trial import Plan, Result, run
-
-COLUMNS = {
-    "standing": "Standing",
-    "retracted": "Retracted",
-    "repeats": "Repeats",
-    "lost": "Lost",
-    "doubled": "Doubled",
-    "untrue": "Untrue",
-    "falsely_retracted": "False retractions",
-    "out_of_order": "Out of order",
-}
+from bench.kill.result import Result
+from bench.kill.scenes import SCENES
+from bench.kill.simulated import Simulated
+from bench.kill.trial import Plan, Trial
+from tests.support import postgres
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--seconds", type=click.IntRange(0), default=600, help="0 plays only the opening.")
+@click.option("--seconds", type=click.IntRange(0), default=600, help="0 plays only the scenes.")
 @click.option("--seed", type=click.IntRange(0), help="[default: any]")
 @click.option("--rate", type=click.IntRange(20), default=100, help="Transactions a second.")
-@click.option("--break", "sabotage", type=click.Choice(list(SABOTAGES)), help="Break this first.")
+@click.option(
+    "--break",
+    "sabotages",
+    type=click.Choice(list(SCENES)),
+    multiple=True,
+    help="Break this guard first, and play no other's scene. May be repeated.",
+)
+@click.option("--sink/--no-sink", default=True, help="Run PostgreSQL and the sink.")
 @click.option(
     "--directory",
     "parent",
@@ -36,39 +35,48 @@ COLUMNS = {
     default="/var/tmp",
     help="Where to keep the run's files.",
 )
-def main(seconds: int, seed: int | None, rate: int, sabotage: str | None, parent: str) -> None:
-    """SIGKILL reeflog at random, beside a simulated node that misbehaves.
+def main(
+    seconds: int, seed: int | None, rate: int, sabotages: tuple[str, ...], sink: bool, parent: str
+) -> None:
+    """SIGKILL reeflog at random, beside simulated nodes that misbehave.
 
     Exits 1 on any violation, and then keeps its files.
     """
-    plan = Plan(seconds, random.randrange(10**6) if seed is None else seed, rate, sabotage)
+    if sink and not postgres.is_installed():
+        raise click.UsageError(f"{postgres.ABSENT}, or give --no-sink")
+    if "commit" in sabotages and not sink:
+        raise click.UsageError("--break commit breaks the sink; leave out --no-sink")
+    plan = Plan(seconds, random.randrange(10**6) if seed is None else seed, rate, sabotages)
     directory = Path(tempfile.mkdtemp(prefix="reeflog-kill-", dir=parent))
     click.echo(f"seed {plan.seed}, files in {directory}", err=True)
-    result = run(plan, directory)
-    click.echo("\n".join(report(plan, result)))
+    result = run(plan, directory, sink)
+    click.echo(f"The nodes are simulated. Seed {plan.seed}, {seconds} s at {rate} a second.")
+    if sabotages:
+        click.echo(f"Broken on purpose: {', '.join(sabotages)}.")
+    click.echo("\n".join(["", *result.report()]))
     if result.violations:
         sys.exit(1)
     shutil.rmtree(directory)
 
 
-def report(plan: Plan, result: Result) -> Iterator[str]:
-    yield f"| Consumer | {' | '.join(COLUMNS.values())} |"
-    yield "|---" * (1 + len(COLUMNS)) + "|"
-    for name, verdict in (result.consumers | result.controls).items():
-        cells = (getattr(verdict, column) for column in COLUMNS)
-        counts = (len(cell) if isinstance(cell, list) else cell for cell in cells)
-        yield f"| {name} | {' | '.join(f'{count:,}' for count in counts)} |"
-    kills = result.kills
-    yield ""
-    yield f"The node is simulated. Seed {plan.seed}, {plan.seconds} s at {plan.rate} a second."
-    yield f"Finalized transactions: {result.on_chain:,}. Settled late: {result.late}."
-    yield (
-        f"Kills: {kills.total()} ({kills['everything']} of everything, {result.sender_kills} of "
-        f"the webhook's sender). Faults: {result.faults.total()}. Calm: {result.calm_s:.0f} s."
-    )
-    if plan.sabotage:
-        yield f"Broken on purpose: {plan.sabotage}."
-    yield from [f"VIOLATION {each}" for each in result.violations] or ["No violations."]
+def run(plan: Plan, directory: Path, sink: bool) -> Result:
+    with (
+        postgres.Postgres("fsync=off") if sink else nullcontext() as server,
+        Simulated(plan.seed) as world,
+        Trial(plan, directory, world, server) as trial,
+    ):
+        at_stake = {}
+        for name, scene in SCENES.items():
+            if name in (plan.sabotages or SCENES):
+                trial.rest()
+                if tx := scene(trial, world):
+                    at_stake[name] = tx.signature
+        if plan.seconds:
+            trial.rest()
+            trial.rage()
+        result = trial.settle()
+    result.at_stake = at_stake
+    return result
 
 
 if __name__ == "__main__":

@@ -7,17 +7,25 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
 
 from bench.kill.judge import Life, Row
 from bench.measure import until
 from reeflog.messages.wire import Role
-from reeflog.simnet import PROGRAM
+from tests.support.postgres import Postgres
 
 REEFLOG = (sys.executable, "-P", "-m", "reeflog")  # -P: from PYTHONPATH, not from here.
 CONTROL = (sys.executable, "-I", str(Path(__file__).with_name("control.py")))
-TAILS = {"tail": ("tail",), "reorg tail": ("reorg", "tail"), "settled": ("tail", "--settled")}
-VICTIMS = (*(role.value for role in Role), *TAILS, "launcher", "everything")
+API_CLIENT = (sys.executable, "-I", str(Path(__file__).with_name("api_client.py")))
+API_TOKEN = "the-kill-test-may-read"
+TAILS = {
+    "tail": ("tail",),
+    "reorg tail": ("reorg", "tail"),
+    "settled": ("tail", "--settled", "--changes", "--transfers"),
+}
+SERVICES = (*(role.value for role in Role), "api")
+RESTARTS = ("launcher", "everything")  # Each of these changes the audit.
 
 
 class Mortal:
@@ -32,10 +40,11 @@ class Mortal:
         self._outputs: list[Path] = []
 
     def start(self) -> None:
+        command = self._command + self._flags()
         self._outputs.append(self._directory / f"{self.name}.{len(self._outputs)}.out")
         environment = os.environ | {"PYTHONPATH": str(self._directory), "no_proxy": "127.0.0.1"}
         with self._outputs[-1].open("wb") as out, self.stderr.open("ab") as err:
-            self.process = subprocess.Popen(self._command, stdout=out, stderr=err, env=environment)
+            self.process = subprocess.Popen(command, stdout=out, stderr=err, env=environment)
 
     def kill(self) -> None:
         if self.process:
@@ -51,31 +60,65 @@ class Mortal:
         lives = (path.read_bytes().split(b"\n")[:-1] for path in self._outputs)
         return [list(map(json.loads, lines)) for lines in lives]
 
+    def _flags(self) -> list[str]:
+        """Those of the life that is about to begin."""
+        return []
+
 
 class Tail(Mortal):
     def __init__(self, directory: Path, name: str, db: str) -> None:
-        self._cursor_file = directory / f"{name}.cursor"
-        self._cursors: list[int] = []
-        flags = ("--db", db, "--follow", "--cursor", self._cursor_file)
+        self._files = [directory / f"{name}.cursor", directory / f"{name}.cursor.reorgs"]
+        self._began_at: list[list[int]] = []
+        flags = ("--db", db, "--follow", "--cursor", self._files[0])
         super().__init__(directory, name, *REEFLOG, *TAILS[name], *flags)
 
     @property
-    def cursor(self) -> int:
-        file = self._cursor_file
-        return int(json.loads(file.read_text())["value"]) if file.exists() else 0
+    def cursors(self) -> list[int]:
+        """The second is that of the retractions, with `--changes`."""
+        return [json.loads(f.read_text())["value"] if f.exists() else 0 for f in self._files]
 
     def start(self) -> None:
-        self._cursors.append(self.cursor)
+        self._began_at.append(self.cursors)
         super().start()
 
-    def lives(self) -> list[Life]:
-        return list(map(Life, self._cursors, self.printed()))
+    def lives(self, of_second_cursor: bool = False) -> list[Life]:
+        def is_wanted(row: Row) -> bool:
+            return (row.get("type") == "reorg") == of_second_cursor
+
+        return [
+            Life(cursors[of_second_cursor], list(filter(is_wanted, rows)))
+            for cursors, rows in zip(self._began_at, self.printed(), strict=True)
+        ]
+
+
+class ApiClient(Mortal):
+    def __init__(self, directory: Path, address: str) -> None:
+        url = f"http://{address}/v1/changes?transfers=true"
+        super().__init__(directory, "api client", *API_CLIENT, url, API_TOKEN)
+
+    @property
+    def cursor(self) -> str:
+        """That of the last whole line that it printed."""
+        for path in reversed(self._outputs):
+            if lines := path.read_bytes().rsplit(b"\n", 2)[:-1]:
+                return str(json.loads(lines[-1])["id"])
+        return ""
+
+    def changes(self) -> list[Row]:
+        return [each["row"] for life in self.printed() for each in life if each["row"]]
+
+    def _flags(self) -> list[str]:
+        return [self.cursor]
 
 
 class Daemon(Mortal):
+    """Its lives take turns at the two audits."""
+
     def __init__(self, directory: Path, db: str, settings: Path) -> None:
         flags = ("--db", db, "--settings", settings)
         super().__init__(directory, "launcher", *REEFLOG, "start", *flags)
+        self.audit = ""
+        self._audits = cycle(("index", "blocks"))
         self._orphans: list[int] = []
 
     def services(self) -> dict[str, int]:
@@ -85,7 +128,7 @@ class Daemon(Mortal):
         pid = self.process.pid
         children = map(int, _proc(pid, f"task/{pid}/children").split())
         commands = {child: _proc(child, "cmdline").split("\0") for child in children}
-        return {role: child for child, words in commands.items() for role in Role if role in words}
+        return {name: pid for pid, words in commands.items() for name in SERVICES if name in words}
 
     def kill(self) -> None:
         self._orphans = list(self.services().values())
@@ -98,18 +141,37 @@ class Daemon(Mortal):
         super().bury()
         until(services_have_left)
 
+    def _flags(self) -> list[str]:
+        self.audit = next(self._audits)
+        return ["--audit", self.audit]
+
 
 class Cast:
-    """The daemon, its three tails and the two controls, inside a `with` block."""
+    """The daemon, its consumers and the two controls, inside a `with` block."""
 
-    def __init__(self, directory: Path, db: str, settings: Path, ws_url: str) -> None:
+    def __init__(
+        self,
+        directory: Path,
+        db: str,
+        settings: Path,
+        api_address: str,
+        subscription: tuple[str, str],
+        postgres: Postgres | None,
+    ) -> None:
         self.kills: Counter[str] = Counter()
         self.daemon = Daemon(directory, db, settings)
         self.tails = {name: Tail(directory, name, db) for name in TAILS}
-        self.killed_control = Mortal(directory, "killed control", *CONTROL, ws_url, PROGRAM)
-        self.spared_control = Mortal(directory, "spared control", *CONTROL, ws_url, PROGRAM)
-        self._mortals = [self.daemon, *self.tails.values(), self.killed_control]
+        self.api_client = ApiClient(directory, api_address)
+        self.postgres = postgres
+        self.killed_control = Mortal(directory, "killed control", *CONTROL, *subscription)
+        self.spared_control = Mortal(directory, "spared control", *CONTROL, *subscription)
+        self._consumers = {**self.tails, "api client": self.api_client}
+        if postgres:
+            flags = ("--db", db, "--to", postgres.url())
+            self._consumers["sink"] = Mortal(directory, "sink", *REEFLOG, "sink", *flags)
+        self._mortals = [self.daemon, *self._consumers.values(), self.killed_control]
         self.everyone = [*self._mortals, self.spared_control]
+        self.victims = [*SERVICES, *self._consumers, *RESTARTS, *["postgres"] * bool(postgres)]
 
     def __enter__(self) -> "Cast":
         for each in self.everyone:
@@ -122,7 +184,7 @@ class Cast:
     @property
     def sender_kills(self) -> int:
         """Those that can come between a webhook's request and its receipt."""
-        senders = (Role.WEBHOOK_PUSHER, Role.JOURNAL, "launcher", "everything")
+        senders = (Role.WEBHOOK_PUSHER, Role.JOURNAL, *RESTARTS)
         return sum(self.kills[each] for each in senders)
 
     def kill(self, victim: str) -> bool:
@@ -132,8 +194,12 @@ class Cast:
             pids, mortals = list(services.values()), self._mortals
         elif victim == "launcher":
             pids, mortals = [], [self.daemon, self.killed_control]
-        elif victim in self.tails:
-            pids, mortals = [], [self.tails[victim]]
+        elif victim in self._consumers:
+            pids, mortals = [], [self._consumers[victim]]
+        elif victim == "postgres" and self.postgres:
+            pids, mortals = [], []
+            self.postgres.kill()
+            self.postgres.start()
         elif victim in services:
             pids = [services[victim]]
             mortals = [self.killed_control] if victim == Role.INGESTOR else []

@@ -1,6 +1,7 @@
-"""The copy of reeflog's source that the test runs, and three ways to break it."""
+"""The copy of reeflog's source that the test runs, and a way to break each guard."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,15 +31,39 @@ SABOTAGES = {
         "return Denied(claim.seq)",
         'return Falls(claim.seq, "dropped", "denied twice", rpc.endpoint.name)',
     ),
+    # A stream that reconnects starts from the beginning.
+    "resume": Patch("api/feeds.py", "if last_event_id:", "if False:"),
+    # The sink's cursor commits before its rows.
+    "commit": Patch(
+        "delivery/postgres/sink.py",
+        "with store.transaction():\n            store.move(batch.after, batch.position)",
+        "store.move(batch.after, batch.position)\n        with store.transaction():",
+    ),
+    # A node is taken to have every block of a range, whatever their heights say.
+    "heights": Patch("solana/blocks.py", " and last_height == first_height + blocks - 1", ""),
+    # An answer counts though the node no longer shows the journal's checkpoint.
+    "checkpoints": Patch("solana/blocks.py", "assert rpc.checkpoint, ", "return "),
+    # A balance need not begin where the last one ended.
+    "balances": Patch("journal/proof/balances.py", "if not follows(earlier, later)", "if False"),
+    # Checkpoints that the chain contradicts are dropped, and their slots stay proven.
+    "rollback": Patch(
+        "journal/proof/checkpoints.py", "    if undone > 1:\n", "    return\n    if undone > 1:\n"
+    ),
+    # The block audit matches a wallet by its key alone.
+    "owners": Patch("pipeline/blocks/matching.py", "if balance.owner in wallets:", "if False:"),
+    # A block need not have the hash that its child names.
+    "links": Patch("pipeline/blocks/work.py", "block.blockhash != link.blockhash or (", "("),
+    # One reply is enough to show that a block is empty.
+    "hollow": Patch("pipeline/blocks/work.py", "if not block.transactions:", "if False:"),
 }
 
 
-def copy_source(directory: Path, patch: Patch | None) -> None:
+def copy_source(directory: Path, patches: Iterable[Patch]) -> None:
     """Make `directory` fit for PYTHONPATH."""
     package = directory / "reeflog"
     shutil.copytree(ROOT / "reeflog", package)
     shutil.copytree(ROOT / "services", package / "services")
-    if patch:
+    for patch in patches:
         file = package / patch.path
         source = file.read_text()
         if source.count(patch.sound) != 1:

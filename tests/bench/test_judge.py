@@ -3,14 +3,16 @@ import json
 import pytest
 
 from bench.kill import judge
-from bench.kill.judge import Fact, Life
+from bench.kill.judge import Fact, Life, Truth
 
 LOGS = ["Program log: paid"]
-TRUTH = {Fact.of(*each): LOGS for each in [("a", 10, None), ("b", 11, {"x": 1, "y": 2})]}
+FACTS = [Fact.of("a", 10, None), Fact.of("b", 11, {"x": 1, "y": 2})]
+TRUTH = Truth(dict.fromkeys(FACTS, LOGS), {}, of_program=FACTS)
 
 
 def event(seq, signature, slot, err=None, **more):
-    return {"seq": seq, "signature": signature, "slot": slot, "err": err, "logs": LOGS, **more}
+    told = {"seq": seq, "signature": signature, "slot": slot, "err": err, "logs": LOGS}
+    return told | {"entries": [], "seal": "confirmed", **more}
 
 
 def retraction(reorg_id, of, reason="dropped"):
@@ -24,27 +26,41 @@ PHANTOM = event(3, "ghost", 11)
 A_AGAIN = event(3, "a", 10)
 
 
-def tailed(*rows):
-    events = [row for row in rows if "reorg_id" not in row]
-    retractions = [row for row in rows if "reorg_id" in row]
-    return judge.of_tail(TRUTH, [Life(0, events)], [Life(0, retractions)])
+def typed(rows):
+    return [row | {"type": "reorg" if "reorg_id" in row else "event"} for row in rows]
+
+
+def split(rows):
+    return [[row for row in typed(rows) if row["type"] == kind] for kind in ("event", "reorg")]
+
+
+def tailed(*rows, truth=TRUTH):
+    return judge.of_tail(truth, *([Life(0, each)] for each in split(rows)))
 
 
 def pushed(*rows, kills=0):
-    bodies = [json.dumps(row | {"type": "reorg" if "reorg_id" in row else "event"}) for row in rows]
-    return judge.of_webhook(TRUTH, bodies, kills)
+    return judge.of_webhook(TRUTH, list(map(json.dumps, typed(rows))), kills)
 
 
-def settled(*rows, unlisted=()):
-    placed = [{"late": False, **row, "position": place} for place, row in enumerate(rows, 1)]
-    return judge.of_settled(TRUTH, [Life(0, placed)], unlisted)
+def streamed(*rows, truth=TRUTH):
+    return judge.of_api(truth, typed(rows))
+
+
+def settled(*rows, truth=TRUTH):
+    events, retractions = split(rows)
+    placed = [{"late": False, "position": place, **row} for place, row in enumerate(events, 1)]
+    return judge.of_settled(truth, [Life(0, placed)], [Life(0, retractions)])
+
+
+def sunk(*rows, truth=TRUTH):
+    return judge.of_sink(truth, rows, [entry for row in rows for entry in row["entries"] or ()])
 
 
 def kinds(verdict):
     return set(verdict.violations)
 
 
-@pytest.mark.parametrize("consume", [tailed, pushed])
+@pytest.mark.parametrize("consume", [tailed, pushed, streamed])
 @pytest.mark.parametrize(
     ("rows", "expected"),
     [
@@ -86,13 +102,75 @@ def test_a_tail_repeats_only_what_its_cursor_had_not_passed(second_life, expecte
 
 
 def test_the_settled_channel_is_in_chain_order_unless_a_listing_had_a_hole():
+    a_unlisted, b_unlisted = (TRUTH._replace(may_be_late=[fact]) for fact in FACTS)
     assert kinds(settled(A, B)) == set()
-    assert kinds(settled(B, A, unlisted={10})) == {"out_of_order"}
-    assert kinds(settled(B, A | {"late": True}, unlisted={10})) == set()
-    assert kinds(settled(B, A | {"late": True}, unlisted={11})) == {"out_of_order"}
+    assert kinds(settled(B, A, truth=a_unlisted)) == {"out_of_order"}
+    assert kinds(settled(B, A | {"late": True}, truth=a_unlisted)) == set()
+    assert kinds(settled(B, A | {"late": True}, truth=b_unlisted)) == {"out_of_order"}
     assert kinds(settled(A, B, PHANTOM)) == {"untrue"}
-    assert kinds(settled(A, B, A_AGAIN | {"late": True}, unlisted={10})) == {"doubled"}
+    assert kinds(settled(A, B, A_AGAIN | {"late": True}, truth=a_unlisted)) == {"doubled"}
     assert kinds(settled(B)) == {"lost"}
+
+
+def test_only_a_rollback_excuses_a_settled_row_or_a_skipped_position():
+    rolled_back, fall = TRUTH._replace(undone=[Fact.claimed_by(PHANTOM)]), retraction(1, PHANTOM)
+    assert kinds(settled(A, B, PHANTOM, fall, truth=rolled_back)) == set()
+    assert kinds(settled(A, B, PHANTOM, truth=rolled_back)) == {"untrue"}
+    assert kinds(settled(A, B, PHANTOM, fall)) == {"untrue"}
+    assert kinds(settled(A, B, retraction(1, A))) == {"falsely_retracted", "lost"}
+    assert kinds(settled(A, fall, B | {"position": 3}, truth=rolled_back)) == set()
+    assert kinds(settled(A, fall, B | {"position": 4}, truth=rolled_back)) == {"out_of_order"}
+    assert kinds(settled(A, fall, B | {"position": 3})) == {"out_of_order"}
+
+
+def test_the_api_repeats_only_an_event_that_was_cut_off_from_its_retraction():
+    fallen = PHANTOM | {"seal": "reverted"}
+    assert kinds(streamed(A, B, fallen, fallen, retraction(1, PHANTOM))) == set()
+    assert kinds(streamed(A, B, B)) == {"doubled"}
+    assert kinds(streamed(A, B, A, B)) == {"doubled"}
+    assert kinds(streamed(A, B | {"seq": 3})) == {"out_of_order"}
+    assert kinds(streamed(A, B, retraction(1, PHANTOM), PHANTOM)) == {"out_of_order"}
+
+
+def test_the_sinks_table_must_be_the_chain():
+    assert kinds(sunk(B, A)) == set()
+    assert kinds(sunk(A)) == {"lost"}
+    assert kinds(sunk(A, B, A_AGAIN)) == {"doubled"}
+    assert kinds(sunk(A, B, PHANTOM)) == {"untrue"}
+
+
+def paying(row, delta, mint="usd", address="shop"):
+    return row | {"entries": [{"address": address, "mint": mint, "delta": str(delta)}]}
+
+
+PAID = TRUTH._replace(balances={("shop", "usd"): 5, ("shop", None): 0})
+
+
+@pytest.mark.parametrize("consume", [settled, streamed, sunk])
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([paying(A, 7), paying(B, -2)], set()),
+        ([paying(A, 5), paying(B, 1, address="no wallet")], set()),
+        ([paying(A, 7), B], {"unbalanced"}),
+        ([A | {"entries": None}, B], {"unbalanced"}),
+        ([paying(A, 5), paying(B, 1, mint=None)], {"unbalanced"}),
+        ([paying(A, 5), paying(B, 1, mint="never held")], {"unbalanced"}),
+    ],
+)
+def test_a_wallets_credits_must_add_up_to_its_balance(consume, rows, expected):
+    assert kinds(consume(*rows, truth=PAID)) == expected
+
+
+def test_a_retraction_takes_its_credit_back():
+    rows = paying(A, 5), B, paying(PHANTOM, 1)
+    assert kinds(streamed(*rows, retraction(1, PHANTOM), truth=PAID)) == set()
+    assert kinds(streamed(*rows, truth=PAID)) == {"unbalanced", "untrue"}
+
+
+def test_a_transaction_of_a_former_account_may_come_or_not():
+    truth = TRUTH._replace(optional=[Fact.claimed_by(PHANTOM)])
+    assert kinds(tailed(A, B, truth=truth)) == kinds(tailed(A, B, PHANTOM, truth=truth)) == set()
 
 
 def test_each_kill_of_the_sender_excuses_one_identical_request():
