@@ -98,6 +98,7 @@ def test_a_file_reads_the_same_however_it_was_saved(db, content):
         (f"{ANN}\n\n{BOB[:-3]}\n", "line 3: .* is not an address"),
         (f"{BOB[:-3]}\n{ANN}\n", "line 1: .* is not an address"),
         (f"Title\naddress\n{BOB[:-3]}\naddress\n{ANN}\n", "line 3: .* is not an address"),
+        (f'address,label,note\n{ANN},a,"x\n{BOB},b,y"\n', f"line 3: {BOB} is within quotes"),
         (f"{ANN},a\n{BOB},Smith, Bob\n", "line 2: 'Bob' is a column too many"),
         (f"{ANN},{BOB}\n", "line 1: the label .* is an address"),
         (f'{ANN},a\n{BOB},"open\n', "line 2: unexpected end"),
@@ -113,6 +114,10 @@ def test_one_bad_line_refuses_the_whole_file(db, content, refusal):
     assert ran.code == 1
     assert re.search(refusal, ran.err), ran.err
     assert listed(db) == {}
+
+
+def test_a_title_does_not_choose_the_delimiter(db):
+    assert add_file(db, f"Deposits, December\naddress\tlabel\n{ANN}\t\n").json["added"] == 1
 
 
 def test_a_dash_is_stdin(db):

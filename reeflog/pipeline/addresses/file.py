@@ -17,7 +17,8 @@ LINE_MAX_CHARS = 4096
 ADDRESS_MIN_CHARS = 32
 
 _HEADINGS = re.compile(r"(wallet|account|owner)?[ _-]?(address(es)?|pubkey|public[ _-]?key)?s?")
-_DELIMITER = re.compile("[,;\t]")
+_WORD = re.compile(r"\w+")
+_FIRST_OF_LINE = re.compile("^[^,;\t\n]*([,;\t])", re.MULTILINE)
 _BESIDE_ADDRESS = re.compile(r'\b\w{32,44}[" ]*([,;\t])|([,;\t])[" ]*\w{32,44}\b', re.ASCII)
 
 _Row = tuple[int, list[str]]  # The number of its line, and its cells.
@@ -47,7 +48,7 @@ def read(file: io.BufferedReader, name: str) -> Iterator[Given]:
     rows = csv.reader(
         chain(leading, lines), delimiter=delimiter, skipinitialspace=True, strict=True
     )
-    filled = ((rows.line_num, [*map(str.strip, row), ""]) for row in rows if "".join(row).strip())
+    filled = ((rows.line_num, _cells(row)) for row in rows if "".join(row).strip())
     line, is_empty = 0, True
     try:
         columns, body = _below_header(filled)
@@ -66,7 +67,15 @@ def _delimiter(text: str) -> str:
     """The one beside an address, since a heading or a label may hold any of them."""
     if found := _BESIDE_ADDRESS.search(text):
         return found[1] or found[2]
-    return found[0] if (found := _DELIMITER.search(text)) else ","
+    return str([",", *_FIRST_OF_LINE.findall(text)][-1])  # The header's, and not a title's.
+
+
+def _cells(row: list[str]) -> list[str]:
+    """Two stray quotes in a column that is ignored would otherwise hide the lines between them."""
+    for cell in row:
+        if "\n" in cell and (hidden := next(filter(is_address, _WORD.findall(cell)), None)):
+            raise csv.Error(f"{hidden} is within quotes that were opened on an earlier line")
+    return [*map(str.strip, row), ""]
 
 
 def _below_header(rows: Iterator[_Row]) -> tuple[_Columns, Iterator[_Row]]:
