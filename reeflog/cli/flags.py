@@ -135,16 +135,14 @@ def pass_reader(command: Callable[..., None]) -> Callable[..., None]:
 
 
 # These give keyword arguments for `load_settings`.
-settings_options = together(
-    _db(None),
-    click.option(
-        "--settings",
-        "path",
-        envvar="REEFLOG_SETTINGS",
-        metavar="FILE",
-        help="A TOML file of endpoints and defaults (or REEFLOG_SETTINGS).",
-    ),
+settings_option = click.option(
+    "--settings",
+    "path",
+    envvar="REEFLOG_SETTINGS",
+    metavar="FILE",
+    help="A TOML file of endpoints and defaults (or REEFLOG_SETTINGS).",
 )
+settings_options = together(_db(None), settings_option)
 rpc_options = together(
     settings_options,
     program_option,

@@ -6,7 +6,8 @@ from reeflog.base.errors import Refused
 from reeflog.base.moments import Moment, Time
 from reeflog.base.settings import load_settings
 from reeflog.base.text import escape
-from reeflog.cli.flags import ADDRESS, HTTP_URL, MOMENT, SLOT, journal_option, pass_reader, start_of
+from reeflog.cli import flags
+from reeflog.cli.flags import ADDRESS, HTTP_URL, MOMENT, SLOT, pass_reader, start_of
 from reeflog.cli.output import note, report
 from reeflog.journal import database
 from reeflog.journal.reader import Reader
@@ -14,20 +15,14 @@ from reeflog.journal.status import read as status_of
 
 
 @click.command()
-@journal_option
+@flags.journal_option
 @click.option("--program", type=ADDRESS, help="An address to follow: the journal's identity.")
 @click.option(
     "--since", type=MOMENT, help="The origin: a date, an age or a slot.  [default: the first start]"
 )
 @click.option("--since-slot", type=SLOT, help="The same, as a slot.")
 @click.option("--rpc", type=HTTP_URL, help="The node that finds the slot of a --since date.")
-@click.option(
-    "--settings",
-    "path",
-    envvar="REEFLOG_SETTINGS",
-    metavar="FILE",
-    help="Or this file's endpoints.",
-)
+@flags.settings_option
 def init(
     db: str,
     program: str | None,

@@ -1,7 +1,6 @@
 """Reading the three channels. Holds, skips, filters and decoding are decided here, for everyone."""
 
 import difflib
-import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import msgspec
 
 from reeflog.base.errors import Refused
+from reeflog.base.files import identity
 from reeflog.journal import addresses
 from reeflog.journal.database import Database, Fact, open_to_read, storage_errors
 from reeflog.journal.places import Range, seqs_in
@@ -141,7 +141,7 @@ class Reader(AbstractContextManager["Reader"]):
         self.program: str | None = self.db.fact("program")
         self._version_read = -1
         self._path = Path(path).absolute()
-        self._file = self._path.stat()
+        self._file = identity(self._path)
 
     def first(self, channel: Channel) -> int:
         """The cursor that reads everything that is kept."""
@@ -213,7 +213,7 @@ class Reader(AbstractContextManager["Reader"]):
     def has_changed(self) -> bool:
         """Whether anything was committed since the last read."""
         # Otherwise it would wait for ever on a file that nobody writes to any more.
-        if not self._is_in_place():
+        if identity(self._path) != self._file:
             raise Refused(
                 f"{self.db.path} was moved or replaced while it was read; run again once it is "
                 "back, from the same cursor"
@@ -226,12 +226,6 @@ class Reader(AbstractContextManager["Reader"]):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _is_in_place(self) -> bool:
-        try:
-            return os.path.samestat(self._path.stat(), self._file)
-        except (FileNotFoundError, NotADirectoryError):
-            return False
 
     @contextmanager
     def _page(self, channel: Channel, after: int | None) -> Iterator[Page]:

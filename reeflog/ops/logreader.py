@@ -15,6 +15,7 @@ from typing import BinaryIO, NamedTuple
 
 from reeflog.base.errors import Refused
 from reeflog.base.eventlog import TROUBLE
+from reeflog.base.files import identity
 from reeflog.runtime.logfile import ROTATED_FILES_KEPT
 
 LINE_MAX_BYTES = 2**20  # A longer one comes in pieces.
@@ -134,11 +135,11 @@ class LogReader:
         if not self._files:
             self._files = self._open_all()
             return
-        newest = _identity(self._files[-1])
-        if _identity_at(self._paths[0]) in (newest, None):
+        newest = identity(self._files[-1].fileno())
+        if identity(self._paths[0]) in (newest, None):
             return
         present = self._open_all()
-        identities = [_identity(file) for file in present]
+        identities = [identity(file.fileno()) for file in present]
         if newest in identities:
             seen = identities.index(newest) + 1
         else:  # Rotated out of existence, or moved by hand: only the times can place it.
@@ -154,7 +155,8 @@ class LogReader:
         """Tried again if a rotation came in between, which could have shown a file twice."""
         while True:
             files = [_open(path) for path in self._paths]
-            if [file and _identity(file) for file in files] == [*map(_identity_at, self._paths)]:
+            opened = [file and identity(file.fileno()) for file in files]
+            if opened == [*map(identity, self._paths)]:
                 return [file for file in reversed(files) if file]
             for file in filter(None, files):
                 file.close()
@@ -205,14 +207,3 @@ def _size(file: BinaryIO) -> int:
 
 def _written_ns(file: BinaryIO) -> int:
     return os.fstat(file.fileno()).st_mtime_ns
-
-
-def _identity(file: BinaryIO) -> int:
-    return os.fstat(file.fileno()).st_ino
-
-
-def _identity_at(path: Path) -> int | None:
-    try:
-        return path.stat().st_ino
-    except FileNotFoundError:
-        return None

@@ -1,7 +1,6 @@
 """The event log file. Only the holder of the writer lock appends to it."""
 
 import logging
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -12,7 +11,7 @@ from typing import Any
 from reeflog.base.clock import Clock
 from reeflog.base.errors import Refused
 from reeflog.base.eventlog import describe, off_event, on_event
-from reeflog.runtime.presence import identity
+from reeflog.base.files import identity
 from reeflog.runtime.routine import RoutineFilter
 
 ROTATE_AT_BYTES = 32 * 2**20
@@ -67,11 +66,9 @@ class _File(RotatingFileHandler):
     def emit(self, record: logging.LogRecord) -> None:
         """Once the file is closed, the base class opens whatever is at the path."""
         with suppress(OSError):
-            if stream := self.stream:
-                opened = os.fstat(stream.fileno())
-                if identity(self.baseFilename) != (opened.st_dev, opened.st_ino):
-                    self.stream = None
-                    stream.close()
+            if (stream := self.stream) and identity(self.baseFilename) != identity(stream.fileno()):
+                self.stream = None
+                stream.close()
         super().emit(record)
 
     def handleError(self, record: logging.LogRecord) -> None:

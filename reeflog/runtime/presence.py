@@ -1,17 +1,10 @@
-"""Noticing that an open file is no longer the one at its path."""
+"""Noticing that the journal was deleted or replaced under the daemon."""
 
 from pathlib import Path
 
 from reeflog.base.errors import StorageError
 from reeflog.base.eventlog import emit
-
-
-def identity(path: str) -> tuple[int, int] | None:
-    try:
-        found = Path(path).stat()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    return found.st_dev, found.st_ino
+from reeflog.base.files import identity
 
 
 class JournalPresence:

@@ -2,37 +2,7 @@
 
 from typing import Any
 
-# A variant's number is its place here.
-TRANSACTION_ERRORS = """
-    AccountInUse AccountLoadedTwice AccountNotFound ProgramAccountNotFound InsufficientFundsForFee
-    InvalidAccountForFee AlreadyProcessed BlockhashNotFound InstructionError CallChainTooDeep
-    MissingSignatureForFee InvalidAccountIndex SignatureFailure InvalidProgramForExecution
-    SanitizeFailure ClusterMaintenance AccountBorrowOutstanding WouldExceedMaxBlockCostLimit
-    UnsupportedVersion InvalidWritableAccount WouldExceedMaxAccountCostLimit
-    WouldExceedAccountDataBlockLimit TooManyAccountLocks AddressLookupTableNotFound
-    InvalidAddressLookupTableOwner InvalidAddressLookupTableData InvalidAddressLookupTableIndex
-    InvalidRentPayingAccount WouldExceedMaxVoteCostLimit WouldExceedAccountDataTotalLimit
-    DuplicateInstruction InsufficientFundsForRent MaxLoadedAccountsDataSizeExceeded
-    InvalidLoadedAccountsDataSizeLimit ResanitizationNeeded ProgramExecutionTemporarilyRestricted
-    UnbalancedTransaction ProgramCacheHitMaxLimit CommitCancelled
-""".split()  # noqa: SIM905
-
-INSTRUCTION_ERRORS = """
-    GenericError InvalidArgument InvalidInstructionData InvalidAccountData AccountDataTooSmall
-    InsufficientFunds IncorrectProgramId MissingRequiredSignature AccountAlreadyInitialized
-    UninitializedAccount UnbalancedInstruction ModifiedProgramId ExternalAccountLamportSpend
-    ExternalAccountDataModified ReadonlyLamportChange ReadonlyDataModified DuplicateAccountIndex
-    ExecutableModified RentEpochModified NotEnoughAccountKeys AccountDataSizeChanged
-    AccountNotExecutable AccountBorrowFailed AccountBorrowOutstanding DuplicateAccountOutOfSync
-    Custom InvalidError ExecutableDataModified ExecutableLamportChange
-    ExecutableAccountNotRentExempt UnsupportedProgramId CallDepth MissingAccount
-    ReentrancyNotAllowed MaxSeedLengthExceeded InvalidSeeds InvalidRealloc
-    ComputationalBudgetExceeded PrivilegeEscalation ProgramEnvironmentSetupFailure
-    ProgramFailedToComplete ProgramFailedToCompile Immutable IncorrectAuthority BorshIoError
-    AccountNotRentExempt InvalidAccountOwner ArithmeticOverflow UnsupportedSysvar IllegalOwner
-    MaxAccountsDataAllocationsExceeded MaxAccountsExceeded MaxInstructionTraceLengthExceeded
-    BuiltinProgramsMustConsumeComputeUnits
-""".split()  # noqa: SIM905
+from reeflog.solana.yellowstone.errors import INSTRUCTION_ERRORS, TRANSACTION_ERRORS
 
 
 def decode_error(raw: bytes) -> Any:
