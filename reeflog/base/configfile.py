@@ -74,13 +74,14 @@ def to_struct(table: Any, shape: type[S], where: str, secret_keys: Collection[st
             raise Refused(f"{where}: unknown key {quote(urls.mask(written))}; {fix}")
         if fields[key].name in values:
             raise Refused(f"{where}: key {key} is given twice; keep one")
-        secret = key in secret_keys
+        secret, kind = key in secret_keys, fields[key].type
         try:
             expanded = _expand(value, f"{where}: {key}", strip=not secret)
-            values[fields[key].name] = msgspec.convert(expanded, fields[key].type)
+            if get_origin(kind) is Literal and isinstance(expanded, str):
+                expanded = expanded.lower()
+            values[fields[key].name] = msgspec.convert(expanded, kind)
         except (msgspec.ValidationError, UnicodeError) as error:
             shown = "" if secret or isinstance(value, list | dict) else f" = {_show(value)}"
-            kind = fields[key].type
             why = f"give {' or '.join(get_args(kind))}" if get_origin(kind) is Literal else error
             raise Refused(f"{where}: {key}{shown} is not valid: {why}") from None
     for key, field in fields.items():

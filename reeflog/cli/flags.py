@@ -70,6 +70,7 @@ SLOT = whole(0, moments.SLOT_MAX)
 MOMENT = Parsed("when", lambda text: moments.parse(text, time.time()))
 TIME = Parsed("time", lambda text: moments.parse_time(text, time.time()))
 ADDRESS = Parsed("address", _address)
+AUDIT = click.Choice(["index", "blocks"], case_sensitive=False)
 HTTP_URL = url(urls.HTTP)
 WS_URL = url(urls.WEBSOCKET)
 
@@ -159,7 +160,7 @@ start_options = together(
     click.option("--grpc", type=HTTP_URL, help="Yellowstone; token in REEFLOG_GRPC_TOKEN."),
     click.option("--seconds", type=SECONDS, help="Stop after this long.  [default: never]"),
     _setting("--drain-seconds", SECONDS, "How long a stop may wait for work in flight."),
-    _setting("--audit", click.Choice(["index", "blocks"]), "What proves a slot."),
+    _setting("--audit", AUDIT, "What proves a slot."),
     _setting("--repair-every", SECONDS, "Seconds between audits of the live edge."),
     _setting("--repair-pages", COUNT, "Pages of one audit before it yields to newer slots."),
     _setting("--repair-lookback", COUNT, "Proven slots that each audit reads again."),

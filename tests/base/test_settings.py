@@ -65,6 +65,11 @@ def test_a_given_rpc_derives_its_socket_and_never_borrows_one(load, flags, ws):
     assert (endpoint.rpc, endpoint.ws) == (flags["rpc"], ws)
 
 
+def test_a_choice_may_be_in_any_letter_case(load):
+    assert load("audit = ' Blocks '").audit == "blocks"
+    assert flags.AUDIT("BLOCKS") == "blocks"
+
+
 def test_the_default_is_the_public_endpoint():
     assert [each.rpc for each in load_settings().endpoints] == [MAINNET_RPC]
 
@@ -87,7 +92,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, saved):
     [
         ("seal_evry = 1", "unknown key 'seal_evry'; did you mean seal_every?"),
         ("seal_every = -1", "seal_every = -1 is not valid"),
-        ("audit = 'BLOCKS'", "audit = 'BLOCKS' is not valid: give index or blocks"),
+        ("audit = 'block'", "audit = 'block' is not valid: give index or blocks"),
         ("seal_every = 1.5", "seal_every = 1.5 is not valid"),
         ("seal_every = true", "seal_every = true is not valid"),
         ("seal_every = 1\nSEAL_EVERY = 2", "seal_every is given twice"),
