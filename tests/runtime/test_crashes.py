@@ -7,7 +7,7 @@ from reeflog.base.eventlog import describe
 from reeflog.base.settings import Endpoint
 from reeflog.messages import wire
 from reeflog.messages.probe import Probe
-from reeflog.runtime.worker import _Desk
+from reeflog.runtime.worker import _Worker
 
 ENDPOINT = Endpoint(rpc="http://node.invalid/k3y-in-path", token="t0ken-value")
 
@@ -33,7 +33,7 @@ def start(make_world):
 def test_a_bug_in_a_worker(make_world):
     world, sent = start(make_world), []
     sockets = SimpleNamespace(send=lambda _, message: sent.append(wire.encode(message)))
-    desk = _Desk(sockets, wire.Role.SEALER, buggy)
+    desk = _Worker(sockets, wire.Role.SEALER, buggy)
     desk.work(wire.Assignment("1", Probe(False, None, [], None), (ENDPOINT,), (None,), 1))
     world.engine.step([wire.decode(sent[0])])
     [fields] = world.log("loop.crashed")
