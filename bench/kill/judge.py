@@ -83,7 +83,8 @@ def of_settled(truth: Truth, events: Sequence[Life], retractions: Sequence[Life]
     undone = {(fact.signature, fact.slot) for fact in truth.undone}
     fallen = [
         row
-        for row in _resumed(verdict, retractions, "reorg_id")
+        # It is not told of the retractions of events that never settled.
+        for row in _resumed(verdict, retractions, "reorg_id", may_skip=True)
         if (row["signature"], row["slot"]) in undone or claims.get(row["seq"]) in truth.logs
     ]
     standing = _weigh(verdict, truth, rows, fallen)

@@ -115,6 +115,7 @@ def test_the_settled_channel_is_in_chain_order_unless_a_listing_had_a_hole():
 def test_only_a_rollback_excuses_a_settled_row_or_a_skipped_position():
     rolled_back, fall = TRUTH._replace(undone=[Fact.claimed_by(PHANTOM)]), retraction(1, PHANTOM)
     assert kinds(settled(A, B, PHANTOM, fall, truth=rolled_back)) == set()
+    assert kinds(settled(A, B, PHANTOM, retraction(7, PHANTOM), truth=rolled_back)) == set()
     assert kinds(settled(A, B, PHANTOM, truth=rolled_back)) == {"untrue"}
     assert kinds(settled(A, B, PHANTOM, fall)) == {"untrue"}
     assert kinds(settled(A, B, retraction(1, A))) == {"falsely_retracted", "lost"}
