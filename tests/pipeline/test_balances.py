@@ -7,6 +7,7 @@ import pytest
 
 from reeflog.journal.proof import balances, breaks
 from reeflog.messages.commands import Prune, Unwatch, Watch
+from reeflog.messages.history import AskHistory
 from reeflog.ops import facts, health
 from reeflog.pipeline.balances.report import Reconciler
 from reeflog.simnet import WRAPPED_SOL, Bank, Server
@@ -312,6 +313,24 @@ def test_a_history_that_arrives_after_newer_events_breaks_nothing(make_world):
     shop.world.until(lambda: len(shop.settled()) == 4)
     shop.assert_whole()
     assert shop.reconcile(WALLET).rows[1]["changes"] == "10"
+
+
+def test_slots_that_a_backfill_left_out_are_no_break(make_world):
+    shop = Shop(make_world(accounts=True))
+    oldest, left_out = shop.pay(SOL), shop.pay(5)
+    shop.chain.finalize()
+    shop.open(wallet=False)
+    shop.pay(7)
+    shop.rest()
+    shop.world.submit(AskHistory([WALLET], oldest.slot, left_out.slot - 1))
+    shop.world.until(lambda: oldest.signature in shop.settled())
+    shop.rest()
+    assert (shop.states(), shop.world.log("balance.broken")) == (["unknown"], [])
+    assert left_out.signature not in shop.settled()
+
+    shop.world.submit(AskHistory([WALLET], oldest.slot))
+    shop.world.until(lambda: left_out.signature in shop.settled())
+    shop.assert_whole()
 
 
 def test_a_rollback_breaks_nothing(shop):

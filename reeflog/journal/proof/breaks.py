@@ -198,7 +198,8 @@ def prune(db: Database) -> None:
 
 def next_state(db: Database, found: Break) -> State:
     first = watched_from(db, found.holding)
-    if first is None or found.span.first < first:
+    is_left_out = histories.leaves_out(db, found.holding.address, found.span)
+    if first is None or found.span.first < first or is_left_out:
         return "unknown" if found.state == "suspected" else "too_long"
     if not is_settled(db, found.holding, found.span):
         return found.state

@@ -79,6 +79,11 @@ def owed_by(db: Database, subject: str) -> list[Span]:
     return coverage.subtract(span, coverage.proven(db, subject, span) + _unasked(db, subject))
 
 
+def leaves_out(db: Database, address: str, span: Span) -> bool:
+    """Whether some of these slots lie between the end of a backfill and what comes after it."""
+    return coverage.subtract(span, _unasked(db, address)) != [span]
+
+
 def is_unpaid(db: Database, subject: str) -> bool:
     return db.is_true("SELECT 1 FROM histories WHERE subject = ? AND is_paid = 0", subject)
 
