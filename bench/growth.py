@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -27,7 +28,7 @@ from reeflog.journal import signatures, status
 from reeflog.journal.change import Change
 from reeflog.journal.database import open_to_read, open_to_write
 from reeflog.journal.proof import coverage
-from reeflog.journal.reader import PAGE_ROWS_MAX, Reader, View
+from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Reader, View
 from reeflog.messages.signatures import IndexSignatures
 
 LOOKS = 101
@@ -74,7 +75,8 @@ def measure(run: Run) -> Iterator[Figure]:
         rates = [[append_rate(mail, batches) for mail in inboxes] for batches in loads]
     yield figure("Append rate", "rows/s", rates, Ratio(at_least=1 / 1.25))
     yield timed("`status`", read_status, 1.25)
-    yield timed("`tail` from a late cursor", read_last_page, 1.25)
+    yield timed("`tail` from a late cursor", partial(read_last_page, "events"), 1.25)
+    yield timed("`tail --settled` from a late cursor", partial(read_last_page, "settled"), 1.25)
 
 
 def fill(path: Path, count: int) -> Filled:
@@ -125,9 +127,9 @@ def read_status(journal: Filled) -> None:
     assert report["events"] == report["max_seq"]
 
 
-def read_last_page(journal: Filled) -> None:
+def read_last_page(channel: Channel, journal: Filled) -> None:
     with Reader(str(journal.path)) as reader:
-        page = reader.read("events", reader.last("events") - PAGE_ROWS_MAX, PAGE_ROWS_MAX, View())
+        page = reader.read(channel, reader.last(channel) - PAGE_ROWS_MAX, PAGE_ROWS_MAX, View())
     assert len(page.rows) == PAGE_ROWS_MAX
 
 

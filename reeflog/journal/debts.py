@@ -15,7 +15,7 @@ from reeflog.journal import addresses
 from reeflog.journal.database import Database
 from reeflog.journal.events import mentions
 from reeflog.journal.proof.coverage import Span
-from reeflog.journal.reader import PAGE_ROWS_MAX, TABLES, Channel
+from reeflog.journal.reader import PAGE_ROWS_MAX, TABLES, Channel, past
 from reeflog.messages.hydrate import Enrichment, EventAccounts, Wanted
 from reeflog.messages.seal import Claim
 from reeflog.messages.wallets import Watchlist
@@ -68,11 +68,11 @@ def envelopes_ahead(
     db: Database, channel: Channel, after: int, now_ms: int, limit: int, seen_by_ms: int
 ) -> list[Wanted]:
     """Those among the next page of a consumer, which pays for nothing behind its cursor."""
-    _, key, members = TABLES[channel]
+    _, key, _ = TABLES[channel]
     return _wanted(
         db,
         f"""(SELECT signature, slot, attempts, account_state, payload_state, retry_at, first_seen
-             FROM events WHERE {members} AND {key} > ? ORDER BY {key} LIMIT {PAGE_ROWS_MAX})
+             FROM events WHERE {past(channel)} ORDER BY {key} LIMIT {PAGE_ROWS_MAX})
             WHERE {_ENVELOPE_DUE} LIMIT ?""",
         after,
         now_ms,

@@ -5,7 +5,7 @@ from collections import deque
 from reeflog.journal.database import Database
 from reeflog.journal.proof import coverage, periods
 from reeflog.journal.proof.coverage import Span
-from reeflog.journal.reader import TABLES, Channel
+from reeflog.journal.reader import TABLES, Channel, past
 
 RUN_ROWS = 1000
 
@@ -89,11 +89,11 @@ class _Backlog:
 
     def __init__(self, db: Database, channel: Channel) -> None:
         self._db = db
-        table, key, members = TABLES[channel]
+        table, key, _ = TABLES[channel]
         counts = "slot >= ?3" if channel == "reorgs" else "slot >= ?3 AND reorg_id = 0"
         self._sql = f"""SELECT count(*), max(id), min(slot) FROM (
                             SELECT {key} AS id, iif({counts}, slot, NULL) AS slot FROM {table}
-                            WHERE {members} AND {key} > ?1 ORDER BY {key} LIMIT ?2)"""
+                            WHERE {past(channel, "?1")} ORDER BY {key} LIMIT ?2)"""
         self._runs: deque[tuple[int, int, int | None]] = deque()  # After, last, lowest slot.
         self._first: int | None = None
 

@@ -334,6 +334,12 @@ def require_matchable(db: Database, wanted: Filter) -> None:
                 )
 
 
+def past(channel: Channel, cursor: str = "?") -> str:
+    """SQL for the rows after a cursor. Of two lower bounds, SQLite seeks to the one named first."""
+    _, key, members = TABLES[channel]
+    return f"{key} > {cursor} AND {members}"
+
+
 def last_id(db: Database, channel: Channel) -> int:
     """Of the newest row. After `restore` the channel's counter is far past it."""
     table, key, members = TABLES[channel]
@@ -342,8 +348,8 @@ def last_id(db: Database, channel: Channel) -> int:
 
 def rows_after(db: Database, channel: Channel, after: int, through: int = 2**63 - 1) -> int:
     """Count without a scan: halve the range until no piece is wide enough to hide a hole."""
-    table, key, members = TABLES[channel]
-    within = f"FROM {table} WHERE {members} AND {key} > ?1 AND {key} <= ?2"
+    table, key, _ = TABLES[channel]
+    within = f"FROM {table} WHERE {past(channel, '?1')} AND {key} <= ?2"
     first, last = db.row(
         f"SELECT (SELECT min({key}) {within}), (SELECT max({key}) {within})", after, through
     )
@@ -368,8 +374,8 @@ def _columns(content: bool) -> str:
 
 
 def _select(content: bool, channel: Channel) -> str:
-    _, key, members = TABLES[channel]
-    return f"{_columns(content)} WHERE {members} AND {key} > ? ORDER BY {key} LIMIT ?"
+    _, key, _ = TABLES[channel]
+    return f"{_columns(content)} WHERE {past(channel)} ORDER BY {key} LIMIT ?"
 
 
 def _whole(row: dict[str, Any], view: View) -> list[bytes]:

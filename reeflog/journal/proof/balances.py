@@ -15,6 +15,7 @@ from reeflog.journal.change import Change
 from reeflog.journal.database import Database
 from reeflog.journal.proof import breaks, coverage
 from reeflog.journal.proof.breaks import Break
+from reeflog.journal.reader import past
 from reeflog.messages.balances import FollowBalances, Holding, NoteBalance
 from reeflog.solana.envelope import Envelope, decode_envelope
 from reeflog.solana.transfers import Watched, balances
@@ -28,11 +29,11 @@ _Touched = set[tuple[int, int]]  # Holdings and slots.
 
 
 def is_behind(db: Database, through_position: int = coverage.LAST_SLOT) -> bool:
+    unread = past("settled", "(SELECT position FROM balance_progress)")
     return db.is_true(
-        """SELECT EXISTS (SELECT 1 FROM envelopes) AND (
-               EXISTS (SELECT 1 FROM unfollowed WHERE NOT is_mute)
-               OR EXISTS (SELECT 1 FROM events WHERE position > 0 AND position <= ?
-                   AND position > (SELECT position FROM balance_progress)))""",
+        f"""SELECT EXISTS (SELECT 1 FROM envelopes) AND (
+                EXISTS (SELECT 1 FROM unfollowed WHERE NOT is_mute)
+                OR EXISTS (SELECT 1 FROM events WHERE {unread} AND position <= ?))""",
         through_position,
     )
 
@@ -117,8 +118,8 @@ def _newly_settled(db: Database) -> list[int]:
     """Those that are worth decoding. An envelope that comes later is noted by a trigger."""
     last = db.value("SELECT position FROM balance_progress")
     rows = db.rows(
-        """SELECT position, seq, iif(account_state = 'held', addresses, NULL) FROM events
-           WHERE position > 0 AND position > ? ORDER BY position LIMIT ?""",
+        f"""SELECT position, seq, iif(account_state = 'held', addresses, NULL) FROM events
+            WHERE {past("settled")} ORDER BY position LIMIT ?""",
         last,
         EVENTS_PER_STEP,
     )

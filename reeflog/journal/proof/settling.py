@@ -8,6 +8,7 @@ from reeflog.journal.change import Change
 from reeflog.journal.database import Database
 from reeflog.journal.events import recent
 from reeflog.journal.proof import coverage, histories, suspects
+from reeflog.journal.reader import past
 from reeflog.messages.audit import Ordered
 
 EVENTS_PER_STEP = 100  # New events wait behind a commit, so it is kept to a few milliseconds.
@@ -125,8 +126,8 @@ def _settle(change: Change, events: list[Sealed], watermark: int) -> None:
         "UPDATE events SET position = ?, late = ? WHERE seq = ?",
         [(place, event.slot <= watermark, event.seq) for place, event in enumerate(events, first)],
     )
-    aged = (first - recent.SETTLED_KEPT, last - recent.SETTLED_KEPT)
-    recent.forget(db, "position > 0 AND position BETWEEN ? AND ?", *aged)
+    aged = (first - 1 - recent.SETTLED_KEPT, last - recent.SETTLED_KEPT)
+    recent.forget(db, f"{past('settled')} AND position <= ?", *aged)
     change.tally["settled_history"] += len(asked_for)
     for event in late:
         if event.slot >= origin and event.seq not in asked_for:
