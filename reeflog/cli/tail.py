@@ -154,7 +154,7 @@ class Tail:
 
         for batch in Feed(lambda: nullcontext(self._reader), read, self._cursor, follow, until):
             try:
-                lines = escaped(b"".join([self.render(row) + b"\n" for row in batch]))
+                lines = escaped(b"\n".join([*map(self.render, batch.rows), b""]))
                 write_out(lines, stops if goes_on else None)
             except OSError as error:
                 self._cursor.save()

@@ -81,7 +81,7 @@ class View:
         return self.logs or self.needs_envelope or self.parses
 
 
-class Row(NamedTuple):
+class Row(msgspec.Struct, frozen=True, gc=False):
     id: int  # seq, position or reorg_id, by channel.
     json: bytes
     seq: int  # Of the event, or of the event that is taken back.
