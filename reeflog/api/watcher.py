@@ -56,18 +56,19 @@ class Watcher:
                     event.set()
 
     def _follow(self, loop: asyncio.AbstractEventLoop) -> None:
+        def look(reader: Reader, after: Heads | None) -> Batch[None, Heads]:
+            """Every commit is announced, but only a new row makes the feed look more often."""
+            version, last = reader.look()
+            ends = Heads(last.items())
+            heads: Heads = {**ends, "commits": version}
+            loop.call_soon_threadsafe(self._announce, heads)
+            return Batch([], after or {}, ends)
+
         start = MemoryCursor(Heads())
-        feed = Feed(lambda: Reader(self._path), _read_heads, start, True, lambda: self.is_stopped)
+        feed = Feed(lambda: Reader(self._path), look, start, True, lambda: self.is_stopped)
         with suppress(RuntimeError):  # The loop has closed.
             try:
-                for batch in feed:
-                    loop.call_soon_threadsafe(self._announce, batch.position)
+                for _ in feed:
+                    pass
             except Exception as error:
                 loop.call_soon_threadsafe(self.stop, error)
-
-
-def _read_heads(reader: Reader, after: Heads | None) -> Batch[None, Heads]:
-    version, last = reader.look()
-    heads: Heads = {"commits": version}
-    heads.update(last.items())
-    return Batch([], after or {}, heads)

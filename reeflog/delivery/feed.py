@@ -17,7 +17,7 @@ from reeflog.journal.database import storage_errors
 from reeflog.journal.reader import Channel, Hold, Reader, Row, Skip, View, last_id
 
 POLL_MIN_S = 0.001
-POLL_MAX_S = 0.05
+POLL_MAX_S = 0.01
 
 RowT = TypeVar("RowT")
 
@@ -109,7 +109,7 @@ class Feed(Generic[RowT, PositionT]):
     def _steps(self) -> Generator[Batch[RowT, PositionT] | float, None, None]:
         """Yield each batch, or how many seconds to sleep before looking again."""
         with self._open_reader() as reader:
-            position, hold = self._cursor.read(), None
+            position, hold, moved_at = self._cursor.read(), None, time.monotonic()
             while True:
                 batch = self._read(reader, position)
                 moved = batch.position != batch.after
@@ -117,14 +117,14 @@ class Feed(Generic[RowT, PositionT]):
                     yield batch
                 if moved:
                     self._cursor.write(batch.position)
+                    moved_at = time.monotonic()
                 position, hold = batch.position, batch.hold
                 caught_up = hold is not None or not moved
                 if self._until() or (caught_up and not self._follow):
                     return
-                quiet_since = time.monotonic()
                 while caught_up and not reader.has_changed():
-                    # Often just after a commit, when another is likely, and seldom once quiet.
-                    yield min(POLL_MIN_S + (time.monotonic() - quiet_since) / 200, POLL_MAX_S)
+                    # Often just after a row, when another is likely, and seldom once quiet.
+                    yield min(POLL_MIN_S + (time.monotonic() - moved_at) / 200, POLL_MAX_S)
                     self._cursor.tick()
                     if self._until():
                         return
