@@ -3,6 +3,7 @@
 import math
 import re
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -79,6 +80,15 @@ class Budget:
                 if calls > 0:
                     start = max(start, now - SLACK_S)
                 self._paid_off_at[method] = start + calls / rate
+
+    def note_unplanned(self, methods: Iterable[str], now: float) -> None:
+        """A task does not wait for a method that it only may call, such as getBlock to tie a doubt.
+
+        Such calls could starve those who do wait. So once they are far in debt, every task waits.
+        """
+        for method in methods:
+            if (paid_off_at := self._paid_off_at.get(method, now)) > now + WINDOW_S:
+                self._paid_off_at[ALL_METHODS] = max(paid_off_at, self.ready_at({}))
 
     def note_accepted(self, method: str, calls: int, now: float) -> None:
         self._recent(method, now).append((now, calls))

@@ -84,6 +84,7 @@ class EndpointState:
         """Learn from a finished task, which was charged `cost` and made `calls`."""
         self.calls += sum(calls.values())
         self.budget.charge({m: calls.get(m, 0) - cost.get(m, 0) for m in cost | calls}, now)
+        self.budget.note_unplanned(calls.keys() - cost.keys(), now)
         if failure and failure.endpoint == self.name:
             self._fail(failure, sent_at, now)
         else:

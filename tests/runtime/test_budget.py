@@ -34,6 +34,15 @@ def test_calls_that_were_not_made_are_refunded():
     assert budget.ready_at(ONE) == 1
 
 
+def test_calls_that_no_task_planned_cannot_run_up_a_debt_for_ever():
+    budget, now = Budget(Endpoint(rpc=MAINNET_RPC)), 0
+    for _ in range(1000):
+        now = max(now + 0.5, budget.ready_at({"getSignatureStatuses": 0}))
+        budget.charge({"getBlock": 1}, now)
+        budget.note_unplanned(["getBlock"], now)
+        assert budget.ready_at({"getBlock": 1}) < now + 12
+
+
 def test_a_refusal_teaches_the_rate_which_then_creeps_up_and_is_forgotten():
     budget = Budget(Endpoint(rpc="http://node.test"))
     budget.note_accepted("getTransaction", 10, now=0)
