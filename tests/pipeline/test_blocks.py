@@ -153,6 +153,25 @@ def test_a_block_that_lacks_a_real_event_is_not_believed(world):
     assert_whole(world)
 
 
+def test_an_event_that_only_names_a_former_token_account_disputes_no_block(make_world):
+    world = make_world().start()
+    bank = Bank(world.chain)
+    usd = bank.create_mint("usd")
+    world.submit(Watch([ANN], wallet=True))
+    world.chain.submit(bank.open_account(SIDE, ANN, usd))
+    world.settle()
+    world.chain.submit(bank.close_account(SIDE, usd, payer=bank.faucet))
+    world.settle()
+    [tx] = world.land(1, SIDE)
+    assert world.rows()[-1]["signature"] == tx.signature
+
+    world.kill_journal()
+    world.use_audit("blocks")
+    world.start_journal()
+    assert_whole(world)
+    assert world.rows("settled")[-1]["signature"] == tx.signature
+
+
 def test_a_phantom_is_retracted(world):
     world.chain.phantom(world.traffic.make())
     assert_whole(world)

@@ -217,11 +217,18 @@ def _doubt_the_absent(change: Change, span: Span, scanned: Scanned) -> set[int]:
         slot = Span(held.slot, held.slot)
         suspects.doubt(db, held.seq)
         if unproven(db, slot) and is_promised(db, json.loads(held.addresses), held.slot):
-            if coverage.discredited(db, ALL, slot):
-                disputed.add(held.slot)
-            else:  # Should the event stand, it is the block that is wrong.
+            if not coverage.discredited(db, ALL, slot):
+                # Should the event stand, it is the block that is wrong.
                 suspects.left_out(change, held.seq, ALL, slot, scanned.endpoint)
+            elif _a_scan_would_match(db, held):
+                disputed.add(held.slot)
     return disputed
+
+
+def _a_scan_would_match(db: Database, held: Held) -> bool:
+    """The index audit also takes a transaction that only names a wallet's former token account."""
+    vias = {each.via for each in mentions.of_event(db, held.seq)}
+    return not vias.isdisjoint((mentions.BY_KEY, mentions.BY_OWNER))
 
 
 def _held(db: Database, span: Span) -> list[Held]:
