@@ -77,7 +77,7 @@ class Rpc:
         rows = list(self.call(method, [address, config], list[replies.SignatureInfo]))
         if any(newer.slot < older.slot for newer, older in pairwise(rows)):
             raise self.error(method, Reason.BAD_REPLY, "the rows are not in slot order")
-        if not all(is_signature(row.signature) and row.signature != before for row in rows):
+        if not all(is_signature(row.signature) for row in rows):
             raise self.error(method, Reason.BAD_REPLY, "a row has no usable signature")
         return rows
 

@@ -7,9 +7,13 @@ import pytest
 from reeflog.runtime import staging
 from tests.simulation.chaos import play
 
+FOUND_STALLS = (244, 885, 4004, 4942)
+
 
 def seeds():
-    first, _, last = os.environ.get("REEFLOG_SEEDS", "200").partition("-")
+    if "REEFLOG_SEEDS" not in os.environ:
+        return [*range(200), *FOUND_STALLS]
+    first, _, last = os.environ["REEFLOG_SEEDS"].partition("-")
     return range(int(first), int(last) + 1) if last else range(int(first))
 
 

@@ -80,7 +80,7 @@ def _read(rpc: Rpc, walk: Walk, page: list[SignatureInfo]) -> Outcome:
         return Outcome(
             replace(listed, proves_through=min(listed.proves_through, walk.empty_through))
         )
-    if page and walk.partial and page[0].slot > walk.top:
+    if _goes_back(walk, page):
         raise rpc.error(_LIST, Reason.BAD_REPLY, "the page does not continue from its anchor")
     rows = [*walk.partial]
     rows += (
@@ -108,6 +108,15 @@ def _read(rpc: Rpc, walk: Walk, page: list[SignatureInfo]) -> Outcome:
     return Outcome(
         _listing(rpc, walk, lowest + 1, rows), rest=replace(rest, restarts=0, ran_out_at=None)
     )
+
+
+def _goes_back(walk: Walk, page: list[SignatureInfo]) -> bool:
+    """Whether it has rows of the last page again.
+
+    An anchor that came from a block may be among the rows, if the chain has recorded it twice.
+    """
+    has_last_row = walk.before == walk.known and any(row.signature == walk.before for row in page)
+    return has_last_row or bool(page and walk.partial and page[0].slot > walk.top)
 
 
 def _listing(rpc: Rpc, walk: Walk, first_slot: int, rows: list[Entry]) -> Listed:
