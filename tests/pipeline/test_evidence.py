@@ -148,6 +148,26 @@ def test_slots_that_the_index_writer_has_not_reached_are_not_proven(make_world):
     world.assert_matches_chain()
 
 
+def test_what_a_pool_s_lagging_index_leaves_out_comes_late(make_world):
+    world = make_world(chain=Chain(finality_lag=0), repair_every=1).start()
+    post = world.node.post
+
+    def mixed(body):
+        world.faults.index_lag_slots = 12 * (b"getSignaturesForAddress" in body)
+        return post(body)
+
+    world.run(2, per_turn=1)
+    world.node.post = mixed
+    [tx] = world.land(notify=False)
+    world.referee.overlooked.add(tx.slot)
+    world.until(lambda: world.watermark >= tx.slot)
+    world.node.post, world.faults.index_lag_slots = post, 0
+    world.settle()
+
+    [row] = [row for row in world.rows("settled") if row["signature"] == tx.signature]
+    assert row["late"]
+
+
 def test_a_built_in_program_s_history_is_not_proven_empty_by_an_archive(make_world):
     world = make_world(since_slot=1000)
     world.kill_journal()

@@ -214,7 +214,8 @@ class Storm:
     def lag_index(self):
         """The index writer stops for a moment. What it has written stays written."""
         faults = self.luck.choice(self.nodes).faults
-        faults.index_lag_slots = min(faults.index_lag_slots + self.world.slots_per_turn, 12)
+        if not faults.lag_slots or faults.lag_rate == 1:  # Or it is a pool that mixes its answers.
+            faults.index_lag_slots = min(faults.index_lag_slots + self.world.slots_per_turn, 12)
 
     def step_clock(self):
         self.world.clock.fast_by_s = self.luck.choice([7200, 0, -7200])
@@ -270,8 +271,9 @@ class Storm:
             calls_per_10s=8,
         )
         # If it went back in time as well, its listings would be unsound, as in `overlook`.
-        if node.faults.ignores_min_context_slot or node.faults.old_faithful:
-            node.faults.lag_slots, node.faults.lag_rate = lag
+        faults = node.faults
+        if faults.ignores_min_context_slot or faults.old_faithful or faults.index_lag_slots:
+            faults.lag_slots, faults.lag_rate = lag
 
     def spoil_replies(self):
         method = self.luck.choice(list(_MISHAPS))
