@@ -29,6 +29,7 @@ class TokenAccount(msgspec.Struct):
     # For wrapped SOL: the two moves of each wrap, and the SOL that stays unwrapped as rent.
     wraps: list[tuple[Move, Move]] = []
     reserve: int | None = None
+    is_reserve_certain: bool = False
 
     @property
     def side(self) -> Side:
@@ -38,8 +39,11 @@ class TokenAccount(msgspec.Struct):
         self.handovers.append(Handover(move, self.change, len(self.unstated), len(self.wraps)))
         _, self.owner = move.destination
 
-    def settle(self, change: int | None) -> None:
-        """Complete its moves, given the true change of its balance if that is known."""
+    def settle(self, change: int | None) -> int:
+        """Complete its moves, given the true change of its balance if that is known.
+
+        Returns what could not be divided among its unstated credits.
+        """
         missing = None if change is None else change - self.change
         if self.wraps and missing:
             self.correct_wrap(missing)
@@ -48,6 +52,7 @@ class TokenAccount(msgspec.Struct):
             if self.opening is not None and each.unstated <= len(corrections):
                 balance = self.opening + each.change + sum(corrections[: each.unstated])
                 each.move.amount = balance if balance >= 0 else None
+        return missing - sum(corrections) if missing and self.unstated else 0
 
     def correct_wrap(self, missing: int) -> None:
         """Rent is estimated, and a program can pay in lamports with no instruction."""

@@ -55,9 +55,18 @@ class Move(msgspec.Struct, gc=False):
         )
 
 
-def unexplained(moves: list[Move], holdings: Iterable[Holding]) -> list[Move]:
-    """The `other` moves that close the difference between `moves` and the node's balances."""
+def unexplained(
+    moves: list[Move], holdings: Iterable[Holding], closed: Iterable[tuple[str, Side, int]]
+) -> list[Move]:
+    """The `other` moves that close the difference between `moves` and the node's balances.
+
+    `closed` has the mint and the difference of closed accounts, whose owner no balance names.
+    """
     rest: defaultdict[tuple[str | None, str | None], int] = defaultdict(int)
+    by_mint: dict[str | None, list[tuple[Side, int]]] = {}
+    for asset, side, amount in closed:
+        by_mint.setdefault(asset, []).append((side, amount))
+        rest[side[0], asset] -= amount
     for move in moves:
         if move.amount:
             rest[move.source[0], move.mint] += move.amount
@@ -68,7 +77,6 @@ def unexplained(moves: list[Move], holdings: Iterable[Holding]) -> list[Move]:
         if held.delta != 0 or key in rest:
             rest[key] = 0 if held.delta is None else rest[key] + held.delta
             owners[key] = held.owner
-    by_mint: dict[str | None, list[tuple[Side, int]]] = {}
     for (account, mint), amount in rest.items():
         if amount and account:
             owner = owners.get((account, mint)) if mint else account

@@ -62,6 +62,7 @@ class _Replay:
         self.gained: defaultdict[str | None, int] = defaultdict(int)  # SOL, since the start.
         self.created: dict[str, int] = {}  # The size of each account that started from nothing.
         self.closed: dict[str, int] = {}  # What each had gained when it was last emptied.
+        self.undivided: list[tuple[str, Side, int]] = []  # Of the token accounts that were closed.
         self.excess: dict[str, list[Move]] = {}
         self.tokens: dict[str, TokenAccount] = {}  # Those that a step has touched.
         # The token accounts that existed at the start. A new one has no former owner.
@@ -113,7 +114,7 @@ class _Replay:
             if not others and delta is not None and self.gained[account] > delta:
                 move.amount = self.gained[account] - delta
         moves = [move for move in self.moves if _is_told(move)]
-        return moves + unexplained(moves, [*self.sol.values(), *self.holdings])
+        return moves + unexplained(moves, [*self.sol.values(), *self.holdings], self.undivided)
 
     def _settle(self, held: Holding) -> None:
         token = self._known(held.account)
@@ -194,6 +195,7 @@ class _Replay:
             if token.address in self.created or token.mint == WRAPPED_SOL:
                 size = self.created.get(token.address, TOKEN_ACCOUNT_BYTES)
                 rent = (ACCOUNT_OVERHEAD_BYTES + size) * RENT_LAMPORTS_PER_BYTE
+                token.is_reserve_certain = held == rent
                 token.reserve = min(token.reserve, rent)
         amount = held - token.reserve
         token.change += amount
@@ -215,7 +217,8 @@ class _Replay:
             if token.mint in NATIVE_MINTS:
                 self._cover_overdraft(token)
                 self._unwrap(token, account, None)
-            token.settle(None if token.opening is None else -token.opening)
+            if rest := token.settle(None if token.opening is None else -token.opening):
+                self.undivided.append((token.mint, token.side, rest))
         opening = self._opening_sol(account)
         if opening is not None and (lamports := opening + self.gained[account]) > 0:
             self._pay("close", account, destination, lamports)
@@ -226,7 +229,7 @@ class _Replay:
         overdraft = -((token.opening or 0) + token.change)
         if token.wraps and token.opening is not None and overdraft > 0:
             # Either its rent was less than the estimate, or a program paid in with no instruction.
-            if token.wraps[0][0].amount and overdraft < (token.reserve or 0):
+            if not token.is_reserve_certain and overdraft < (token.reserve or 0):
                 self.gained[token.address] -= overdraft
             token.correct_wrap(overdraft)
 

@@ -235,6 +235,20 @@ def test_fees_that_the_balances_do_not_separate_are_not_guessed(taxed):
     ]
 
 
+@pytest.mark.parametrize("reopened", [False, True])
+def test_undivided_fees_of_a_closed_account_are_its_last_owners(taxed, reopened):
+    result = taxed.run(
+        *taxed.new_account(C, BOB, program=TOKEN_2022),
+        send_2022(A, C, 1000),
+        send_2022(A, C, 9000),
+        call(TOKEN_2022, b"\10" + u64(9940), C, MINT, BOB),  # Burn
+        call(TOKEN_2022, b"\32\4", MINT, C),  # HarvestWithheldTokensToMint
+        close(C, BOB, BOB, TOKEN_2022),
+        *taxed.new_account(C, ALICE, program=TOKEN_2022) * reopened,
+    )
+    assert told(result)[-1] == ("other", MINT, "60", BOB, None)
+
+
 def test_a_change_of_owner_moves_what_is_left_after_the_fee(taxed):
     result = taxed.run(send_2022(A, B, 1000), set_owner(B, ALICE, BOB, TOKEN_2022))
     assert told(result)[1] == ("owner", MINT, "990", BOB, ALICE)
@@ -279,6 +293,24 @@ def test_sol_is_wrapped_by_syncing_and_unwrapped_by_closing(chain, program, mint
     assert told(chain.run(close(account, BOB, program=program))) == [
         *wrapping("unwrap", "100", account, mint),
         ("close", None, str(rent + 100), account, BOB),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("program", "mint", "lamports_per_byte"), [(TOKEN, WSOL, 696), (TOKEN_2022, WSOL_2022, 6960)]
+)
+def test_sol_that_was_paid_in_earlier_is_not_both_sent_and_closed(
+    chain, program, mint, lamports_per_byte
+):
+    chain.vm.set_rent(Rent(lamports_per_byte, 1.0, 50))
+    accounts = chain.new_account(A, ALICE, mint, program) + chain.new_account(B, BOB, mint, program)
+    chain.run(*accounts, pay(ALICE, A, 300))
+    rent = chain.vm.get_balance(key(A)) - 300
+    sent = call(program, b"\14" + u64(300) + b"\11", A, mint, B, ALICE)
+    assert told(chain.run(sync(A, program), sent, close(A, BOB, program=program))) == [
+        *wrapping("wrap", "300", A, mint),
+        ("transfer", mint, "300", ALICE, BOB),
+        ("close", None, str(rent), A, BOB),
     ]
 
 
