@@ -74,6 +74,20 @@ def assert_credited(result):
     assert {(each.address, each.mint): each.delta for each in found} == expected
 
 
+def reused_wrapped_accounts(result):
+    """The assets of empty wrapped accounts that end with another mint, which envelopes omit."""
+    meta = result["meta"]
+    final = {each["accountIndex"]: each["mint"] for each in meta["postTokenBalances"]}
+    return {
+        asset
+        for each in meta["preTokenBalances"]
+        if each["mint"] in (vm.WSOL, vm.WSOL_2022)
+        and each["uiTokenAmount"]["amount"] == "0"
+        and final.get(each["accountIndex"], each["mint"]) != each["mint"]
+        for asset in (each["mint"], None)
+    }
+
+
 def case(rng):
     chain, assets = vm.Chain(), rng.sample(ASSETS, rng.choice([1, 1, 2]))
     chain.run(*chain.new_fee_mint(100, 50), *chain.new_mint(OTHER_MINT))
@@ -91,7 +105,8 @@ def case(rng):
         others = {each["mint"] for each in items if each["kind"] == "other"}
         # Nor the rent of an account of unknown size, which some withdrawals leave behind.
         is_open = any(each.data in (b"\46", b"\55\0") for each in instructions)
-        assert others <= ({MINT, None} if is_open else {MINT})
+        allowed = {MINT, None, vm.WSOL_2022} if is_open else {MINT}
+        assert others <= allowed | reused_wrapped_accounts(real)
         assert_add_up(transfers_of(real, old=True), real)
         assert_credited(real)
         yield "partly other" if others else "explained"

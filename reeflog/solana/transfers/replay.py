@@ -62,7 +62,7 @@ class _Replay:
         self.gained: defaultdict[str | None, int] = defaultdict(int)  # SOL, since the start.
         self.created: dict[str, int] = {}  # The size of each account that started from nothing.
         self.closed: dict[str, int] = {}  # What each had gained when it was last emptied.
-        self.undivided: list[tuple[str, Side, int]] = []  # Of the token accounts that were closed.
+        self.undivided: list[tuple[str, Side, int]] = []
         self.excess: dict[str, list[Move]] = {}
         self.tokens: dict[str, TokenAccount] = {}  # Those that a step has touched.
         # The token accounts that existed at the start. A new one has no former owner.
@@ -109,6 +109,11 @@ class _Replay:
         for held in self.holdings:
             if held.account in self.tokens or held.former_owner != held.owner:
                 self._settle(held)
+        # Of an account that was opened again for another mint, an envelope omits an empty balance.
+        stated = {(held.account, held.mint) for held in self.holdings} if self.closed else ()
+        for account in self.closed:
+            if (token := self.tokens.get(account)) and (account, token.mint) not in stated:
+                self._end(token)
         for account, (move, *others) in self.excess.items():
             delta = self.sol[account].delta if account in self.sol else 0
             if not others and delta is not None and self.gained[account] > delta:
@@ -217,12 +222,16 @@ class _Replay:
             if token.mint in NATIVE_MINTS:
                 self._cover_overdraft(token)
                 self._unwrap(token, account, None)
-            if rest := token.settle(None if token.opening is None else -token.opening):
-                self.undivided.append((token.mint, token.side, rest))
+            self._end(token)
         opening = self._opening_sol(account)
         if opening is not None and (lamports := opening + self.gained[account]) > 0:
             self._pay("close", account, destination, lamports)
         self.closed[account] = self.gained[account]
+
+    def _end(self, token: TokenAccount) -> None:
+        """Settle an account that ends empty, and whose owner no final balance names."""
+        if rest := token.settle(None if token.opening is None else -token.opening):
+            self.undivided.append((token.mint, token.side, rest))
 
     def _cover_overdraft(self, token: TokenAccount) -> None:
         """An account that paid out more than the replay wrapped had wrapped at least that much."""

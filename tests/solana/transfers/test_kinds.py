@@ -249,6 +249,13 @@ def test_undivided_fees_of_a_closed_account_are_its_last_owners(taxed, reopened)
     assert told(result)[-1] == ("other", MINT, "60", BOB, None)
 
 
+def test_a_fee_that_leaves_a_reopened_account_empty(taxed):
+    taxed.run(*taxed.new_account(C, ALICE, WSOL, extra=5))
+    reopen = taxed.new_account(C, BOB, program=TOKEN_2022)
+    result = taxed.run(close(C, ALICE), *reopen, send_2022(A, C, 1))
+    assert told(result, "kind", "amount", "withheld", "to")[-1] == ("transfer", "1", "1", BOB)
+
+
 def test_a_change_of_owner_moves_what_is_left_after_the_fee(taxed):
     result = taxed.run(send_2022(A, B, 1000), set_owner(B, ALICE, BOB, TOKEN_2022))
     assert told(result)[1] == ("owner", MINT, "990", BOB, ALICE)
@@ -312,6 +319,18 @@ def test_sol_that_was_paid_in_earlier_is_not_both_sent_and_closed(
         ("transfer", mint, "300", ALICE, BOB),
         ("close", None, str(rent), A, BOB),
     ]
+
+
+def test_an_empty_wrapped_account_that_is_reopened_for_another_mint_still_adds_up(tokens):
+    tokens.run(close(B, BOB, BOB), *tokens.new_account(B, BOB, WSOL))
+    tokens.run(*tokens.new_account(C, ALICE, WSOL))
+    emptied = [pay(ALICE, C, 7), sync(C), send(C, B, 7), close(C, ALICE)]
+    result = tokens.run(*emptied, *tokens.new_account(C, ALICE))
+    assert told(result)[-2:] == [
+        ("other", None, "7", ALICE, None),
+        ("other", WSOL, "7", None, None),
+    ]
+    assert credited(result) == {(BOB, WSOL): "7"}
 
 
 def test_a_change_of_owner_moves_nothing_that_is_wrapped_after_it(chain):
