@@ -105,7 +105,7 @@ def case(rng):
         others = {each["mint"] for each in items if each["kind"] == "other"}
         # Nor the rent of an account of unknown size, which some withdrawals leave behind.
         is_open = any(each.data in (b"\46", b"\55\0") for each in instructions)
-        allowed = {MINT, None, vm.WSOL_2022} if is_open else {MINT}
+        allowed = {MINT, None} if is_open else {MINT}
         assert others <= allowed | reused_wrapped_accounts(real)
         assert_add_up(transfers_of(real, old=True), real)
         assert_credited(real)

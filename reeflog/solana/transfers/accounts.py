@@ -56,9 +56,15 @@ class TokenAccount(msgspec.Struct):
 
     def correct_wrap(self, missing: int) -> None:
         """Rent is estimated, and a program can pay in lamports with no instruction."""
-        # The first that wrapped anything, or else the last: creating one seldom wraps any.
-        wrapping = (place for place, (sol, _) in enumerate(self.wraps) if sol.amount)
-        likeliest = next(wrapping, len(self.wraps) - 1)
+        amounts = [sol.amount or 0 for sol, _ in self.wraps]
+        # A wrap of nothing is passed over, unless the account may have held more than its rent.
+        may_be_idle = self.is_new or self.is_reserve_certain
+        fitting = (
+            place
+            for place, amount in enumerate(amounts)
+            if amount + missing >= 0 and (amount or not may_be_idle)
+        )
+        likeliest = next(fitting, len(amounts) - 1)
         for move in self.wraps[likeliest]:
             move.amount = (move.amount or 0) + missing
         self.change += missing

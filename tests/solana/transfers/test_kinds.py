@@ -340,6 +340,30 @@ def test_a_change_of_owner_moves_nothing_that_is_wrapped_after_it(chain):
     assert told(result) == [handover, *wrapping("wrap", "1", A, WSOL_2022)]
 
 
+def test_sol_that_was_paid_in_earlier_is_wrapped_by_the_first_sync(chain):
+    chain.run(*chain.new_account(A, ALICE, WSOL_2022, TOKEN_2022), pay(ALICE, A, 300))
+    synced, given = sync(A, TOKEN_2022), set_owner(A, BOB, ALICE, TOKEN_2022)
+    items = told(chain.run(synced, given, pay(ALICE, A, 9), synced))
+    assert [item for item in items if item[1] == WSOL_2022] == [
+        ("wrap", WSOL_2022, "300", None, ALICE),
+        ("owner", WSOL_2022, "300", ALICE, BOB),
+        ("wrap", WSOL_2022, "9", None, BOB),
+    ]
+
+
+def test_a_wrap_that_was_overestimated_takes_nothing_from_a_smaller_one(tokens):
+    excess = call(TOKEN, b"\46", B, BOB, BOB)
+    result = tokens.run(
+        *tokens.new_account(C, ALICE, WSOL, extra=3),
+        *(excess, pay(ALICE, B, 1000), excess),  # The balances do not tell these two apart.
+        *(close(B, C, BOB), sync(C)),
+    )
+    assert [item for item in told(result) if item[1] == WSOL] == [
+        ("wrap", WSOL, "3", None, ALICE),
+        ("wrap", WSOL, str(RENT), None, ALICE),
+    ]
+
+
 def test_lamports_are_unwrapped_in_part_and_then_in_whole(chain):
     chain.run(*chain.new_account(A, ALICE, WSOL, extra=100))
     part, rest = (call(TOKEN, b"\55" + data, A, BOB, ALICE) for data in (b"\1" + u64(30), b"\0"))
