@@ -1,11 +1,13 @@
 """Appending to the log: the one place where seq is assigned."""
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import count
 
 import msgspec
 
 from reeflog.journal.change import Change
-from reeflog.journal.events import mentions
+from reeflog.journal.events import mentions, recent
 from reeflog.journal.proof import token_accounts
 from reeflog.messages.ingest import TxRecord
 
@@ -35,33 +37,38 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
     for place, event in enumerate(events):
         if event.replaces and not event.record.whole:  # One signature signs one message.
             named[place] = mentions.of_event(db, event.replaces)
-    names = list(map(mentions.names, named))
-    db.executemany(
-        """INSERT INTO events (
-               seq, signature, slot, err, source, addresses, first_seen, seal, replaces, tx_index,
-               listed_rank, payload_state, account_state, logs_truncated, logs, block_time
-           ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        [
+    rows, states = [], []
+    for seq, event, names in zip(count(first), events, map(mentions.names, named)):
+        record = event.record
+        payload = "held" if record.logs or record.whole else "owed"
+        account = account_state(record) if record.whole else "owed"
+        states.append((event.source, event.seal, record.err is not None, payload, account))
+        rows.append(
             (
                 seq,
-                (record := event.record).signature,
+                record.signature,
                 record.slot,
                 record.err,
                 event.source,
-                names[seq - first],
+                names,
                 change.now_ms,
                 event.seal,
                 event.replaces,
                 record.tx_index,
                 event.listed_rank,
-                "held" if record.logs or record.whole else "owed",
-                account_state(record) if record.whole else "owed",
+                payload,
+                account,
                 record.logs_truncated,
                 record.logs,
                 record.block_time,
             )
-            for seq, event in enumerate(events, first)
-        ],
+        )
+    db.executemany(
+        """INSERT INTO events (
+               seq, signature, slot, err, source, addresses, first_seen, seal, replaces, tx_index,
+               listed_rank, payload_state, account_state, logs_truncated, logs, block_time
+           ) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+        rows,
     )
     mentions.insert(db, first, named)
     if envelopes := [
@@ -69,17 +76,11 @@ def append(change: Change, events: Sequence[NewEvent], heard: int = 0) -> int:
     ]:
         db.executemany("INSERT INTO envelopes (seq, envelope) VALUES (?, ?)", envelopes)
         token_accounts.read_envelopes(change, [envelope for _, envelope in envelopes])
-    db.run(
-        "INSERT OR REPLACE INTO recent SELECT key_of(signature), seq, ? FROM events WHERE seq >= ?",
-        heard,
-        first,
-    )
-    db.run(
-        """INSERT INTO census
-           SELECT source, seal, err IS NOT NULL, payload_state, account_state, count(*)
-           FROM events WHERE seq >= ? GROUP BY 1, 2, 3, 4, 5
+    recent.remember(db, first, [event.record.signature for event in events], heard)
+    db.executemany(
+        """INSERT INTO census VALUES (?, ?, ?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET events = events + excluded.events""",
-        first,
+        [(*state, number) for state, number in Counter(states).items()],
     )
     change.tally["appended"] += len(events)
     return first

@@ -6,6 +6,7 @@ opens, so its scattered writes never reach the write-ahead log. A short key keep
 few pages, so it is a hash, and every look-up compares the signature itself as well.
 """
 
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -60,6 +61,12 @@ def rebuild(db: Database) -> None:
     )
 
 
+def remember(db: Database, first_seq: int, signatures: Sequence[str], heard: int) -> None:
+    """For new events, whose seqs are consecutive."""
+    sql = "INSERT OR REPLACE INTO recent SELECT value, ? + rowid - 1, ? FROM carray(?)"
+    db.run(sql, first_seq, heard, apsw.carray(array("q", map(hash, signatures))))
+
+
 def find(db: Database, signatures: Sequence[str]) -> dict[str, Held]:
     """The standing events of these signatures."""
     return {held.signature: held for held, _ in find_heard(db, signatures)}
@@ -71,11 +78,12 @@ def find_heard(db: Database, signatures: Sequence[str]) -> list[tuple[Held, int]
         return []
     rows = db.rows(
         f"""SELECT {HELD_COLUMNS}, heard
-            FROM carray(?) AS asked CROSS JOIN recent ON key = key_of(asked.value)
-                CROSS JOIN events ON events.seq = recent.seq AND events.signature = asked.value""",
-        apsw.carray(tuple(signatures)),
+            FROM carray(?) AS asked CROSS JOIN recent ON key = asked.value
+                CROSS JOIN events USING (seq)""",
+        apsw.carray(array("q", map(hash, signatures))),
     )
-    return [(Held._make(row[:-1]), row[-1]) for row in rows]
+    asked = set(signatures)
+    return [(Held._make(row[:-1]), row[-1]) for row in rows if row[1] in asked]
 
 
 def at(db: Database, slot: int, signature: str) -> Held | None:
