@@ -20,9 +20,10 @@ from reeflog.delivery.cursor import Cursor, CursorFile, MemoryCursor, PairedCurs
 from reeflog.delivery.feed import Batch, Feed, beginning, read_changes, read_channel
 from reeflog.delivery.views import make_view
 from reeflog.journal.database import Database
-from reeflog.journal.reader import PAGE_ROWS_MAX, Channel, Hold, Reader, Row, View, last_id
+from reeflog.journal.reader import Channel, Hold, Reader, Row, View, last_id
 
 LIMIT = 1000
+PAGE_ROWS = 250  # Few enough to be printed while they are still in the processor's cache.
 SAVE_EVERY_S = 0.2  # An fsync for each page would delay the next.
 STALLED_S = 5  # After a stop, a reader that has taken nothing for this long is given up.
 LOOK_S = 0.1
@@ -143,7 +144,7 @@ class Tail:
             return stopping
 
         def room() -> int:
-            return PAGE_ROWS_MAX if limit is None else limit - self._count
+            return PAGE_ROWS if limit is None else min(limit - self._count, PAGE_ROWS)
 
         def read(reader: Reader, after: Any) -> Batch[Row, Any]:
             read_rows = read_changes if self._changes else read_channel
