@@ -64,7 +64,7 @@ def rebuild(db: Database) -> None:
 def remember(db: Database, first_seq: int, signatures: Sequence[str], heard: int) -> None:
     """For new events, whose seqs are consecutive."""
     sql = "INSERT OR REPLACE INTO recent SELECT value, ? + rowid - 1, ? FROM carray(?)"
-    db.run(sql, first_seq, heard, apsw.carray(array("q", map(hash, signatures))))
+    db.run(sql, first_seq, heard, _keys(signatures))
 
 
 def find(db: Database, signatures: Sequence[str]) -> dict[str, Held]:
@@ -80,7 +80,7 @@ def find_heard(db: Database, signatures: Sequence[str]) -> list[tuple[Held, int]
         f"""SELECT {HELD_COLUMNS}, heard
             FROM carray(?) AS asked CROSS JOIN recent ON key = asked.value
                 CROSS JOIN events USING (seq)""",
-        apsw.carray(array("q", map(hash, signatures))),
+        _keys(signatures),
     )
     asked = set(signatures)
     return [(Held._make(row[:-1]), row[-1]) for row in rows if row[1] in asked]
@@ -108,3 +108,8 @@ def forget(db: Database, where: str, *values: int) -> None:
             WHERE (key, seq) IN (SELECT key_of(signature), seq FROM events WHERE {where})""",
         *values,
     )
+
+
+def _keys(signatures: Sequence[str]) -> object:
+    """What `key_of` gives for each, without a call from SQLite into Python for every row."""
+    return apsw.carray(array("q", map(hash, signatures)))
