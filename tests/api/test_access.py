@@ -1,11 +1,13 @@
 """Tokens, TLS, limits, and what a start refuses."""
 
+import asyncio
 import json
 import re
 import subprocess
 
 import pytest
 import requests
+from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
 from reeflog import Mailbox, Refused
@@ -29,8 +31,13 @@ def routes(client):
 def status_of(client, method, path, token, query=""):
     if method:
         return client.call(method, path, token=token).status_code
+    return asyncio.run(handshake_status(client.socket_url(f"token={token or ''}{query}")))
+
+
+async def handshake_status(url):
+    # The threaded client reads and writes one TLS socket at once, and now and then hangs on it.
     try:
-        with client.socket(f"token={token or ''}{query}"):
+        async with connect(url, proxy=None):
             return 101
     except InvalidStatus as refusal:
         assert json.loads(refusal.response.body)["message"]
