@@ -5,6 +5,8 @@ from itertools import count
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
+# A child here forks only to exec. grpcio would restart its threads in it, and they can crash it.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 
 from tests.simulation.world import World  # noqa: E402
 from tests.support.journals import Journal  # noqa: E402
